@@ -1,0 +1,1 @@
+"""What a problem is: priors, auctions, mechanisms and their mathematical models."""

@@ -1,0 +1,1 @@
+"""The auction problem, its symmetry and its linear programs."""

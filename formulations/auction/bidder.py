@@ -1,0 +1,139 @@
+"""One bidder's private information."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mechopt.formulations.arrays import Floats, amounts
+from mechopt.formulations.errors import InputError, located, require_count
+from mechopt.formulations.priors.building import Prior, as_prior
+from mechopt.formulations.priors.finite import Finite
+
+MAX_BIDDERS = 10_000
+
+
+@dataclass(frozen=True)
+class Bidder:
+    """`count` independent bidders with the same prior.
+
+    `values` is one prior for every item, a list with a prior for each item, or a `Finite` over whole types.
+    `budget` is a number if it is public, and a prior if it is private.
+    """
+
+    values: Any = None
+    budget: Any = field(default=None, kw_only=True)
+    count: int = field(default=1, kw_only=True)
+
+    def __post_init__(self) -> None:
+        require_count("count", self.count, MAX_BIDDERS)
+        with located("values"):
+            if isinstance(self.values, list | tuple):
+                vars(self)["values"] = tuple(_of_one_value(prior) for prior in self.values)
+            elif self.values is not None:
+                vars(self)["values"] = as_prior(self.values)
+        with located("budget"):
+            if isinstance(self.budget, Real):
+                vars(self)["budget"] = None if self.budget == np.inf else float(amounts("budgets", float(self.budget)))
+            elif self.budget is not None:
+                vars(self)["budget"] = _of_one_value(self.budget)
+
+    def type_prior(self, items: int) -> TypePrior:
+        values = self.values
+        if values is None:
+            raise InputError("values are missing; give them, or a joint prior over all bidders")
+        if isinstance(values, Finite) and values.support.ndim > 1:
+            if values.support.shape[1:] != (items,):
+                raise InputError(f"each type must list {items} values, one for each item")
+            factors: tuple[Prior, ...] = (values if items > 1 else values.mapped(values.support[:, 0]),)
+        else:
+            factors = values if isinstance(values, tuple) else (values,) * items
+            if len(factors) != items:
+                raise InputError(f"values lists {len(factors)} priors for {items} items")
+        if not all(np.isfinite(factor.mean) for factor in factors):
+            raise InputError("values have no finite mean, so revenue has no ceiling; bound the prior or give it levels")
+        return TypePrior(factors, self.budget)
+
+
+def _of_one_value(distribution: Any) -> Prior:
+    prior = as_prior(distribution)
+    if isinstance(prior, Finite) and prior.support.ndim > 1:
+        raise InputError("expected a prior over single values, not over types")
+    return prior
+
+
+@dataclass(frozen=True)
+class Types:
+    """A finite bidder's types: `values` (types, items), `budgets` (inf if none) and `probabilities`."""
+
+    values: Floats
+    budgets: Floats
+    probabilities: Floats
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def reports(self) -> Floats:
+        """Each type as one row: its values, then its budget."""
+        return np.column_stack([self.values, self.budgets])
+
+
+@dataclass(frozen=True)
+class TypePrior:
+    """The prior of one bidder: independent `factors`, one per item or one over whole types, and a budget."""
+
+    factors: tuple[Prior, ...]
+    budget: float | Prior | None
+
+    @property
+    def private_budget(self) -> Prior | None:
+        return self.budget if isinstance(self.budget, Prior) else None
+
+    @property
+    def parts(self) -> tuple[Prior, ...]:
+        """Everything that is drawn at random."""
+        return self.factors if self.private_budget is None else (*self.factors, self.private_budget)
+
+    @property
+    def independent_items(self) -> bool:
+        first = self.factors[0]
+        return not isinstance(first, Finite) or first.support.ndim == 1
+
+    @cached_property
+    def marginals(self) -> tuple[Prior, ...]:
+        """The prior of each item's value."""
+        joint = self.factors[0]
+        if isinstance(joint, Finite) and not self.independent_items:
+            return tuple(joint.mapped(column) for column in joint.support.T)
+        return self.factors
+
+    @property
+    def lowest_budget(self) -> float:
+        if isinstance(self.budget, Prior):
+            return self.budget.lowest
+        return np.inf if self.budget is None else self.budget
+
+    @property
+    def type_count(self) -> int | None:
+        """None if the bidder is not finite."""
+        sizes = [len(part) for part in self.parts if isinstance(part, Finite)]
+        return prod(sizes) if len(sizes) == len(self.parts) else None
+
+    @cached_property
+    def types(self) -> Types:
+        """Every type, in lexicographic order with the budget last."""
+        parts = [part for part in self.parts if isinstance(part, Finite)]
+        picks = np.unravel_index(np.arange(prod(map(len, parts))), [len(part) for part in parts if len(part) > 1] or 1)
+        remaining = iter(picks)
+        chosen = [next(remaining) if len(part) > 1 else np.zeros_like(picks[0]) for part in parts]
+        rows = np.column_stack([part.support[pick] for part, pick in zip(parts, chosen, strict=True)])
+        masses = np.prod([part.probabilities[pick] for part, pick in zip(parts, chosen, strict=True)], axis=0)
+        if self.private_budget is None:
+            return Types(rows, np.full(len(rows), self.lowest_budget), masses)
+        return Types(rows[:, :-1].copy(), rows[:, -1].copy(), masses)

@@ -1,0 +1,119 @@
+"""The variables of a finite mechanism, and the constraints that do not concern truthfulness.
+
+Each cell has an allocation x and a utility u, and pays v . x - u. Money is counted in multiples of `unit`.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mechopt.formulations.arrays import Floats, Ints
+from mechopt.formulations.auction.folding import CellBlock, Folding, Symmetry
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.rules import Objective, Rules
+from mechopt.formulations.mechanisms.table import TableMechanism
+from mechopt.formulations.models.blocks import Columns, Rows, concatenate
+
+
+class DesignSpace:
+    """Every feasible mechanism that bidders would take part in, as columns and rows."""
+
+    def __init__(self, problem: Auction, rules: Rules, symmetry: Symmetry, unit: float) -> None:
+        self.problem, self.rules, self.unit = problem, rules, unit
+        self.folding = Folding(problem, symmetry)
+        self.values = self.folding.values / unit
+
+    def matrix(self, rows: Ints, cells: Ints, per_share: Floats | float, per_utility: Floats | float) -> csr_array:
+        """Row `rows[e]` gains `per_share[e] . x + per_utility[e] * u` of `cells[e]`. The arguments broadcast."""
+        folding, items = self.folding, self.problem.items
+        columns = np.concatenate([folding.allocation_column[cells], folding.utility_column[cells][..., None]], axis=-1)
+        entries = np.empty(columns.shape)
+        entries[..., :items], entries[..., items] = per_share, per_utility
+        used = entries != 0
+        row_of = np.broadcast_to(rows[..., None], columns.shape)
+        shape = (int(rows.max(initial=-1)) + 1, folding.column_count)
+        matrix = csr_array((entries[used], (row_of[used], columns[used])), shape=shape)
+        matrix.eliminate_zeros()
+        return matrix
+
+    def columns(self) -> tuple[Columns, Columns]:
+        folding, problem = self.folding, self.problem
+        cells, items = np.divmod(folding.leading_shares, problem.items)
+        labels = np.column_stack([folding.places(cells), items])
+        shares = Columns("allocation", labels, np.zeros(len(cells)), np.ones(len(cells)), self.rules.deterministic)
+
+        cells = folding.leading_cells
+        best = problem.best_value(self.values[cells])
+        lower = np.zeros(len(cells))
+        if self.rules.interim:
+            # Independent bidders may as well pay their average, so then no payment need pass the best value.
+            averaged = self.rules.ic == "bic" and problem.joint is None
+            lower = -np.minimum(folding.budgets[cells] / self.unit, best if averaged else np.inf)
+        upper = np.full(len(cells), np.inf) if problem.subsidies else best
+        return shares, Columns("utility", folding.places(cells), lower, upper)
+
+    def objective(self, objective: Objective) -> Floats:
+        folding = self.folding
+        surplus = folding.mass[:, None] * (self.values - self.problem.costs / self.unit)
+        welfare = np.bincount(folding.allocation_column.ravel(), surplus.ravel(), folding.column_count)
+        utility = np.bincount(folding.utility_column, folding.mass, folding.column_count)
+        return np.asarray(welfare if objective == "welfare" else welfare - utility, dtype=float)
+
+    def feasibility(self) -> list[Rows]:
+        """No item is sold twice, and a unit-demand bidder gets at most one."""
+        folding = self.folding
+        profiles, items = np.divmod(folding.leading_supplies, self.problem.items)
+        columns = folding.allocation_column[folding.cell_at[profiles], items[:, None]]
+        rows = np.repeat(np.arange(len(profiles)), columns.shape[1])
+        sold = csr_array((np.ones(columns.size), (rows, columns.ravel())), shape=(len(profiles), folding.column_count))
+        blocks = [Rows.between("supply", np.column_stack([profiles, items]), sold, -np.inf, 1.0)]
+        if self.problem.unit_demand:
+            cells = folding.leading_cells
+            won = self.matrix(np.arange(len(cells)), cells, 1.0, 0.0)
+            blocks.append(Rows.between("demand", folding.places(cells), won, -np.inf, 1.0))
+        return blocks
+
+    def payments(self, cells: Ints) -> csr_array:
+        return self.matrix(np.arange(len(cells)), cells, self.values[cells], -1.0)
+
+    def payment_limits(self) -> Rows:
+        """Payments are within budget, and not negative unless the problem allows subsidies."""
+        cells = self.folding.leading_cells
+        least, most = -np.inf if self.problem.subsidies else 0.0, self.folding.budgets[cells] / self.unit
+        return Rows.between("payment_limits", self.folding.places(cells), self.payments(cells), least, most)
+
+    def participation(self) -> list[Rows]:
+        """Interim participation. Ex-post participation is the lower bound on utility, and needs no rows."""
+        if not self.rules.interim:
+            return []
+        blocks = []
+        for block in self.folding.blocks:
+            types = np.arange(len(block.types))
+            cells = block.start + np.arange(block.contexts)[:, None] * len(types) + types
+            labels = np.column_stack([np.full(len(types), block.bidder), types])
+            expected = self.matrix(types, cells, 0.0, self.beliefs(block))
+            blocks.append(Rows.between("participation", labels, expected, 0.0, np.inf))
+        return [concatenate(blocks)]
+
+    def beliefs(self, block: CellBlock) -> Floats:
+        """P(context | type) by [context, type]. Under a joint prior, a type that never occurs believes nothing."""
+        mass = self.folding.mass[block.cells].reshape(block.contexts, -1)
+        if self.problem.joint is None:
+            mass = np.broadcast_to(mass.sum(1, keepdims=True), mass.shape)
+        total = mass.sum(0)
+        return np.asarray(mass / np.where(total > 0, total, 1))
+
+    def outcomes(self, point: Floats) -> tuple[Floats, Floats]:
+        """The allocation (cells, items) and the utility (cells,) at a point."""
+        return point[self.folding.allocation_column], point[self.folding.utility_column]
+
+    def decode(self, point: Floats) -> TableMechanism:
+        """The mechanism at a point, with the solver's rounding errors taken off its bounds."""
+        folding, problem = self.folding, self.problem
+        allocation, utility = self.outcomes(point)
+        allocation = np.clip(allocation, 0, 1)
+        allocation = np.where(np.abs(allocation - allocation.round()) < 1e-11, allocation.round(), allocation) + 0.0
+        if self.rules.deterministic:
+            allocation = allocation.round()
+        payments = (folding.values * allocation).sum(1) - utility * self.unit
+        payments = np.clip(payments, -np.inf if problem.subsidies else 0.0, folding.budgets)
+        return TableMechanism.of(problem, folding.index, allocation[folding.cell_at], payments[folding.cell_at])

@@ -1,0 +1,133 @@
+"""An auction's linear programs, open to inspection and change."""
+
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from mechopt.formulations.arrays import Floats, Ints
+from mechopt.formulations.auction.classical_rows import myerson_rows, second_price_rows
+from mechopt.formulations.auction.design_space import DesignSpace
+from mechopt.formulations.auction.folding import Symmetry
+from mechopt.formulations.auction.problem import Auction, readable_count
+from mechopt.formulations.auction.profiles import profile_reports
+from mechopt.formulations.auction.rules import Incentives, Objective, Participation, Rules
+from mechopt.formulations.auction.truthfulness import Truthfulness
+from mechopt.formulations.errors import InputError, NotApplicableError, SolverError, TooLargeError, require_choice
+from mechopt.formulations.mechanisms.table import TableMechanism
+from mechopt.formulations.models.blocks import Program
+
+ModelKind = Literal["optimal", "myerson", "second-price"]
+
+MAX_NONZEROS = 50_000_000
+
+
+class CvxpyModel(NamedTuple):
+    """A CVXPY problem, with expressions for its allocation (profiles, bidders, items) and payments."""
+
+    problem: Any
+    allocation: Any
+    payments: Any
+
+
+class Model:
+    """The program whose solutions are the mechanisms of a finite auction, with every constraint written out.
+
+    `kind` is the optimal mechanism under the given rules, Myerson's auction or the second-price auction.
+    `folded` keeps one variable for all alike bidders and items, so a constraint on one then binds them all.
+    Amounts are in multiples of `unit`, which is 1 unless the values are too small or large for a solver's tolerances.
+    """
+
+    def __init__(
+        self,
+        problem: Auction,
+        kind: ModelKind = "optimal",
+        *,
+        ic: Incentives = "dsic",
+        ir: Participation | None = None,
+        objective: Objective = "revenue",
+        deterministic: bool = False,
+        folded: bool = False,
+    ) -> None:
+        require_choice("model", kind, get_args(ModelKind))
+        if not problem.finite:
+            raise NotApplicableError("only a finite problem has a linear program; give each continuous prior `levels`")
+        if folded and deterministic:
+            raise InputError("a deterministic optimum need not be symmetric, so its model cannot be folded")
+        rules = Rules(ic=ic, ir=ir, objective=objective, deterministic=deterministic)
+        symmetry = Symmetry.of(problem, folded=folded)
+        lies = max(symmetry.index.type_counts) if kind == "optimal" else 1
+        size = max(symmetry.table_size, symmetry.least_variable_count * lies)
+        if size > MAX_NONZEROS:
+            raise TooLargeError(
+                f"the model would have about {readable_count(size)} coefficients, and the limit is {MAX_NONZEROS:,}; "
+                f"use fewer values per item{'' if folded or deterministic else ', or fold it'}"
+            )
+        scale = problem.value_scale
+        self.problem, self.kind = problem, kind
+        self.unit = 1.0 if 1e-2 <= scale <= 1e6 else float(10.0 ** np.floor(np.log10(scale)))
+        self._space = space = DesignSpace(problem, rules, symmetry, self.unit)
+        if kind == "optimal":
+            rows = [space.payment_limits(), *space.participation(), Truthfulness(space).all_rows()]
+        else:
+            rows = myerson_rows(space) if kind == "myerson" else second_price_rows(space)
+            objective = "revenue" if kind == "myerson" else "welfare"
+        blocks = tuple(block for block in (*space.feasibility(), *rows) if len(block))
+        self.program = Program(objective, space.objective(objective), space.columns(), blocks)
+
+    @property
+    def probabilities(self) -> Floats:
+        """The probability of each profile."""
+        return self._space.folding.probabilities
+
+    @cached_property
+    def values(self) -> Floats:
+        """The values of each profile, (profiles, bidders, items), in the problem's own units."""
+        return profile_reports(self.problem, self._space.folding.profiles)[0]
+
+    def to_pyomo(self) -> Any:
+        """A `ConcreteModel` with `allocation[profile, bidder, item]`, `utility`, `payment` and `probability`."""
+        import pyomo.environ as pyo
+
+        from mechopt.formulations.models import pyomo_view
+
+        model, folding = pyomo_view.to_pyomo(self.program, "auction"), self._space.folding
+        model.profiles = pyo.RangeSet(0, len(self.probabilities) - 1)
+        model.bidders = pyo.RangeSet(0, len(self.problem.bidders) - 1)
+        model.goods = pyo.RangeSet(0, self.problem.items - 1)
+        model.probability = pyo.Param(model.profiles, initialize=dict(enumerate(self.probabilities.tolist())))
+        places: Ints = np.argwhere(folding.cell_at >= 0)
+        paid = pyomo_view.expressions(model, self.program, self._space.payments(folding.cell_at.ravel()))
+        payments = dict(zip(pyomo_view.keys(places), paid, strict=True))
+        model.payment = pyo.Expression(model.profiles, model.bidders, rule=lambda _, *key: payments[key])
+        return model
+
+    def to_cvxpy(self) -> CvxpyModel:
+        from mechopt.formulations.models import cvxpy_view
+
+        problem, point = cvxpy_view.to_cvxpy(self.program)
+        cells = self._space.folding.cell_at
+        columns = self._space.folding.allocation_column[cells]
+        allocation = point[columns.ravel()].reshape(columns.shape, order="C")
+        payments = (self._space.payments(cells.ravel()) @ point).reshape(cells.shape, order="C")
+        return CvxpyModel(problem, allocation, payments)
+
+    def decode(self, solved: Any) -> TableMechanism:
+        """The mechanism in a solved Pyomo model, a solved CVXPY problem, or an array with a value for each column."""
+        if isinstance(solved, np.ndarray):
+            point = solved
+        elif hasattr(solved, "component"):
+            from mechopt.formulations.models import pyomo_view
+
+            point = pyomo_view.solved_point(solved, self.program)
+        else:
+            from mechopt.formulations.models import cvxpy_view
+
+            point = cvxpy_view.solved_point(getattr(solved, "problem", solved), self.program)
+        if point.shape != self.program.objective.shape:
+            raise InputError(f"the model has {len(self.program.objective)} columns, but the solution has {point.size}")
+        # Solvers label wrong answers "optimal", so the point is checked against our own matrix.
+        violation = self.program.worst_violation(point)
+        if not violation <= 1e-5 * max(1.0, self.problem.value_scale / self.unit):
+            raise SolverError(f"the solution breaks the model's constraints by {violation:.3g}; try another solver")
+        return self._space.decode(point)

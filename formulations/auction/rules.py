@@ -1,0 +1,34 @@
+"""What a mechanism must satisfy, and what it is to maximise."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from mechopt.formulations.errors import require_choice
+
+Incentives = Literal["dsic", "bic"]
+Participation = Literal["ex-post", "interim"]
+Objective = Literal["revenue", "welfare"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """`ir` defaults to ex post with dominant-strategy truthfulness, and to interim with Bayesian."""
+
+    ic: Incentives = "dsic"
+    ir: Participation | None = None
+    objective: Objective = "revenue"
+    deterministic: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("ic", self.ic, get_args(Incentives))
+        require_choice("ir", self.ir or "ex-post", get_args(Participation))
+        require_choice("objective", self.objective, get_args(Objective))
+
+    @property
+    def interim(self) -> bool:
+        """Whether participation need only hold on average over the rivals."""
+        return self.ir == "interim" or (self.ir is None and self.ic == "bic")
+
+    def describe(self) -> str:
+        participation = "interim" if self.interim else "ex-post"
+        return f"{self.ic.upper()}, {participation} participation{', no lotteries' if self.deterministic else ''}"

@@ -1,0 +1,114 @@
+"""Drawing profiles from a problem's prior."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mechopt.formulations.arrays import Floats, Ints
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.priors.building import Prior
+from mechopt.formulations.priors.finite import Finite
+
+_MAX_SOBOL_DIMENSIONS = 1_000
+# Above this ratio of E[v^2] to E[v]^2, rare values carry too much of the mean for plain sampling.
+_HEAVY = 5.0
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """`values` (profiles, bidders, items), `budgets` (profiles, bidders) and weights that sum to 1 in expectation."""
+
+    values: Floats
+    budgets: Floats
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | Ints) -> "Profiles":
+        return Profiles(self.values[rows], self.budgets[rows], self.weights[rows])
+
+
+def sobol(dimensions: int, count: int, rng: np.random.Generator) -> Floats:
+    """Evenly spread uniforms (dimensions, count). `count` is a power of two."""
+    if dimensions > _MAX_SOBOL_DIMENSIONS:
+        return rng.random((dimensions, count))
+    from scipy.stats import qmc
+
+    # The points lie on a lattice, and the shift lets them reach the far tail between its steps.
+    points = np.ascontiguousarray(qmc.Sobol(dimensions, rng=rng).random(count).T)
+    return points + rng.random((dimensions, 1)) * 2.0**-30
+
+
+class Tilt:
+    """Importance sampling that keeps `weight * sum of heights` below twice the mean of that sum.
+
+    Coordinate c is uniform on [0, 1] and has height `heights[c][k]` between the decreasing `edges[c][k]` and
+    `edges[c][k + 1]`. Half the draws are plain. In the others, one coordinate is drawn in proportion to its height.
+    """
+
+    def __init__(self, edges: Sequence[Floats], heights: Sequence[Floats]) -> None:
+        self._edges = [edge[::-1].copy() for edge in edges]
+        self._heights = [height[::-1].copy() for height in heights]
+        self._areas = [np.append(0, np.cumsum(h * np.diff(e))) for e, h in zip(self._edges, self._heights, strict=True)]
+        self._reach = np.cumsum([area[-1] for area in self._areas])
+        self.total = float(self._reach[-1])
+
+    def apply(self, uniforms: Floats) -> tuple[Floats, Floats]:
+        """Tilted coordinates and their weights, from `uniforms` (coordinates, draws) with one more row to choose by."""
+        tails, total_height = uniforms[:-1], np.zeros(uniforms.shape[1])
+        chosen = np.searchsorted(self._reach, 2 * self.total * uniforms[-1], side="right")
+        for coordinate, (edges, heights, areas) in enumerate(zip(self._edges, self._heights, self._areas, strict=True)):
+            row, draws = tails[coordinate], np.flatnonzero(chosen == coordinate)
+            row[draws] = np.interp(row[draws] * areas[-1], areas, edges)
+            total_height += heights[np.searchsorted(edges[1:-1], row, side="right")]
+        return tails, 2 / (1 + total_height / self.total)
+
+
+class Sampler:
+    """Draws profiles. Each independent part of the prior takes one uniform coordinate."""
+
+    def __init__(self, problem: Auction) -> None:
+        self.problem = problem
+        factors = [factor for bidder in problem.bidders for factor in bidder.factors]
+        self._factors: list[Prior] = factors if problem.joint is None else [problem.joint]
+        self._budgets = {i: b.private_budget for i, b in enumerate(problem.bidders) if b.private_budget is not None}
+        self.dimensions = len(self._factors) + len(self._budgets)
+
+    def plain(self, count: int, rng: np.random.Generator) -> Profiles:
+        """Independent draws of equal weight."""
+        return self.at(rng.random((self.dimensions, count)))
+
+    def even(self, count: int, rng: np.random.Generator, *, tilted: bool = True) -> Profiles:
+        """Scrambled Sobol points, with a heavy tail drawn more often and weighted down. `count` is a power of two."""
+        points = sobol(self.dimensions + 1, count, rng)
+        if not tilted or self._tilt is None:
+            return self.at(points[:-1])
+        tails, weights = self._tilt.apply(points)
+        return replace(self.at(tails), weights=weights / count)
+
+    def at(self, tails: Floats) -> Profiles:
+        """The profiles at tail probabilities (dimensions, profiles)."""
+        count = tails.shape[1]
+        parts = [factor.at_tail(row).reshape(count, -1).T for factor, row in zip(self._factors, tails, strict=False)]
+        budgets = np.tile([bidder.lowest_budget for bidder in self.problem.bidders], (count, 1))
+        for (bidder, prior), row in zip(self._budgets.items(), tails[len(self._factors) :], strict=True):
+            budgets[:, bidder] = prior.at_tail(row)
+        values = np.ascontiguousarray(np.concatenate(parts).T).reshape(count, *self.problem.shape)
+        return Profiles(values, budgets, np.full(count, 1 / count))
+
+    @cached_property
+    def _tilt(self) -> Tilt | None:
+        cells = {factor: _cells(factor) for factor in dict.fromkeys(self._factors)}
+        if all(-np.diff(e) @ h**2 <= _HEAVY * (np.diff(e) @ h) ** 2 for e, h in cells.values()):
+            return None
+        return Tilt(*zip(*(cells[factor] for factor in self._factors), strict=True))
+
+
+def _cells(prior: Prior) -> tuple[Floats, Floats]:
+    """Decreasing tail probabilities, and the highest total value between each and the next."""
+    if isinstance(prior, Finite):
+        return np.append(prior.tails, 0.0), prior.support.reshape(len(prior), -1).sum(1)
+    return prior.tails, prior.values[1:]

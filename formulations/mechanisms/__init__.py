@@ -1,0 +1,1 @@
+"""Rules that map bids to an allocation and payments, in NumPy."""

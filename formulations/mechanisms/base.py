@@ -1,0 +1,75 @@
+"""What every mechanism has in common: the call, and its result."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import Floats, amounts, chunks
+from mechopt.formulations.errors import InputError
+from mechopt.formulations.mechanisms.lottery import draw_assignment
+
+
+class Outcome(NamedTuple):
+    """`allocation` (..., bidders, items) holds probabilities. `payments` (..., bidders) are due win or lose."""
+
+    allocation: Floats
+    payments: Floats
+
+    def sample(self, seed: int = 0, *, one_each: bool | None = None) -> Floats:
+        """Draw a whole assignment of zeros and ones for each auction, with `allocation` as its mean.
+
+        No item goes to two bidders. With `one_each`, no bidder gets two items; the default applies it to each
+        auction whose allocation allows it, which covers unit demand and is harmless to additive bidders.
+        """
+        return draw_assignment(self.allocation, np.random.default_rng(seed), one_each)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Mechanism(ABC):
+    """A map from bids (..., bidders, items) to an `Outcome`. Its fields are all that is saved."""
+
+    bidders: int
+    items: int
+
+    def __call__(self, bids: ArrayLike, budgets: ArrayLike | None = None) -> Outcome:
+        reports = amounts("bids", bids)
+        if reports.shape[-2:] != (self.bidders, self.items):
+            raise InputError(f"bids must have shape (..., {self.bidders}, {self.items}), not {reports.shape}")
+        batch = reports.shape[:-2]
+        reports = reports.reshape(-1, self.bidders, self.items)
+        limits = self._checked_budgets(budgets, batch)
+        allocation, payments = np.empty(reports.shape), np.empty(reports.shape[:2])
+        for part in chunks(len(reports), self.width, 1 << 17):
+            allocation[part], payments[part] = self.clear(reports[part], limits[part])
+        return Outcome(allocation.reshape(*batch, self.bidders, self.items), payments.reshape(*batch, self.bidders))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(bidders={self.bidders}, items={self.items})"
+
+    @abstractmethod
+    def clear(self, bids: Floats, budgets: Floats) -> tuple[Floats, Floats]:
+        """The allocation and payments for checked bids (auctions, bidders, items) and budgets (auctions, bidders)."""
+
+    @property
+    def width(self) -> int:
+        """Roughly how many numbers `clear` holds for each auction."""
+        return self.bidders * self.items
+
+    @property
+    def needs_budgets(self) -> bool:
+        return False
+
+    def _checked_budgets(self, budgets: ArrayLike | None, batch: tuple[int, ...]) -> Floats:
+        if budgets is None and self.needs_budgets:
+            raise InputError("budgets are private in this auction, so each bidder must report one")
+        shape = (*batch, self.bidders)
+        try:
+            limits = np.broadcast_to(np.asarray(np.inf if budgets is None else budgets, dtype=float), shape)
+        except (TypeError, ValueError):
+            raise InputError(f"budgets must be numbers of shape {shape}") from None
+        if budgets is not None and not (limits >= 0).all():
+            raise InputError("budgets must not be negative or NaN")
+        return limits.reshape(-1, self.bidders)

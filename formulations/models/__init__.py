@@ -1,0 +1,1 @@
+"""Linear programs as named sparse blocks, and their Pyomo and CVXPY views."""

@@ -1,0 +1,100 @@
+"""A linear or mixed-integer program, stated once as named sparse blocks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from mechopt.formulations.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Variables of one kind. Each has a row of `labels` as its index."""
+
+    name: str
+    labels: Ints
+    lower: Floats
+    upper: Floats
+    integer: bool = False
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Constraints of one kind, `lower <= matrix @ columns <= upper`. Each has a row of `labels` as its index."""
+
+    name: str
+    labels: Ints
+    matrix: csr_array
+    lower: Floats
+    upper: Floats
+
+    @classmethod
+    def between(cls, name: str, labels: Ints, matrix: csr_array, low: Floats | float, high: Floats | float) -> "Rows":
+        """Rows with broadcast bounds, less those that constrain nothing."""
+        lower, upper = np.broadcast_to(low, len(labels)), np.broadcast_to(high, len(labels))
+        useful = (np.diff(matrix.indptr) > 0) & (np.isfinite(lower) | np.isfinite(upper))
+        rows = cls(name, labels, matrix, lower, upper)
+        return rows if useful.all() else rows.subset(useful)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def subset(self, chosen: Bools) -> "Rows":
+        return Rows(self.name, self.labels[chosen], self.matrix[chosen], self.lower[chosen], self.upper[chosen])
+
+    def violations(self, point: Floats) -> Floats:
+        activity = self.matrix @ point
+        return np.asarray(np.maximum(self.lower - activity, activity - self.upper))
+
+
+def concatenate(blocks: Sequence[Rows]) -> Rows:
+    """Blocks of one kind as a single block."""
+    return Rows(
+        blocks[0].name,
+        np.concatenate([block.labels for block in blocks]),
+        csr_array(vstack([block.matrix for block in blocks], format="csr")),
+        np.concatenate([block.lower for block in blocks]),
+        np.concatenate([block.upper for block in blocks]),
+    )
+
+
+@dataclass(frozen=True)
+class Program:
+    """Maximise `objective @ columns`."""
+
+    objective_name: str
+    objective: Floats
+    columns: tuple[Columns, ...]
+    rows: tuple[Rows, ...]
+
+    @property
+    def lower(self) -> Floats:
+        return np.concatenate([block.lower for block in self.columns])
+
+    @property
+    def upper(self) -> Floats:
+        return np.concatenate([block.upper for block in self.columns])
+
+    @property
+    def integer(self) -> Bools:
+        return np.concatenate([np.full(len(block), block.integer) for block in self.columns])
+
+    def one_sided(self) -> "Program":
+        """The same program with each ranged row split in two, which is all that some file readers take."""
+        blocks = []
+        for rows in self.rows:
+            if (np.isfinite(rows.lower) & np.isfinite(rows.upper) & (rows.lower < rows.upper)).any():
+                blocks.append(Rows.between(f"{rows.name}_low", rows.labels, rows.matrix, rows.lower, np.inf))
+                blocks.append(Rows.between(f"{rows.name}_high", rows.labels, rows.matrix, -np.inf, rows.upper))
+            else:
+                blocks.append(rows)
+        return replace(self, rows=tuple(blocks))
+
+    def worst_violation(self, point: Floats) -> float:
+        gaps = [self.lower - point, point - self.upper, *(block.violations(point) for block in self.rows)]
+        return float(np.max([gap.max(initial=0.0) for gap in gaps]))

@@ -1,0 +1,121 @@
+"""Distributions on finitely many points."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import Floats, amounts, frozen
+from mechopt.formulations.errors import InputError
+
+
+def checked_probabilities(count: int, probabilities: ArrayLike | None, weights: ArrayLike | None) -> Floats:
+    """`count` probabilities, from probabilities that sum to 1, from weights in any unit, or all equal."""
+    if probabilities is not None and weights is not None:
+        raise InputError("give probabilities or weights, not both")
+    name, given = ("weights", weights) if probabilities is None else ("probabilities", probabilities)
+    masses = np.ones(count) if given is None else amounts(name, given)
+    if masses.shape != (count,):
+        raise InputError(f"{name} must be a list of {count} numbers, one for each entry, but has {masses.size}")
+    total = masses.sum()
+    if probabilities is not None and abs(total - 1) > 1e-6:
+        raise InputError(f"probabilities sum to {total:.10g}, not 1; correct them, or call them weights")
+    if total == 0:
+        raise InputError("weights are all zero")
+    return np.asarray(masses / total)
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Finite:
+    """A distribution on listed points, which are kept sorted and distinct.
+
+    The points are values (points,), one bidder's types (points, items) or whole profiles (points, bidders, items).
+    `observations` is the sample size if the points were observed rather than declared.
+    `binned` marks a grid that stands for another distribution.
+    """
+
+    support: Floats
+    probabilities: Floats
+    observations: int
+    binned: bool
+
+    def __init__(
+        self,
+        support: ArrayLike,
+        probabilities: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        observations: int = 0,
+        binned: bool = False,
+    ) -> None:
+        points = amounts("values", support)
+        if not 1 <= points.ndim <= 3 or points.size == 0:
+            raise InputError("a support must be a non-empty list of values, types or profiles")
+        masses = checked_probabilities(len(points), probabilities, weights)
+        points, position = np.unique(points + 0.0, axis=None if points.ndim == 1 else 0, return_inverse=True)
+        vars(self).update(
+            support=frozen(points),
+            probabilities=frozen(np.bincount(position, masses).astype(float)),
+            observations=observations,
+            binned=binned,
+        )
+
+    def __eq__(self, other: object) -> bool:
+        # Sums in another order differ in their last digits, which must not hide a symmetry.
+        return self is other or (
+            isinstance(other, Finite)
+            and np.array_equal(self.support, other.support)
+            and np.allclose(self.probabilities, other.probabilities, rtol=1e-13, atol=0)
+        )
+
+    def __hash__(self) -> int:
+        return self._support_hash
+
+    def __len__(self) -> int:
+        return len(self.support)
+
+    @cached_property
+    def _support_hash(self) -> int:
+        return hash(self.support.tobytes())
+
+    @cached_property
+    def tails(self) -> Floats:
+        """The probability of each point and all after it."""
+        return np.minimum(np.cumsum(self.probabilities[::-1])[::-1], 1.0)
+
+    @property
+    def mean(self) -> float:
+        """The expected total of a point's entries."""
+        return float(self.probabilities @ self.support.reshape(len(self), -1).sum(1))
+
+    @property
+    def lowest(self) -> float:
+        return float(self.support.min())
+
+    @property
+    def highest(self) -> float:
+        return float(self.support.max())
+
+    def at_tail(self, tail: Floats) -> Floats:
+        """The inverse survival function: uniform `tail` gives a draw, and small `tail` a high one."""
+        possible = self.probabilities > 0
+        above = np.searchsorted(self.tails[possible][:0:-1], tail, side="right")
+        return self.support[possible][::-1][above]
+
+    def steps(self) -> tuple[Floats, Floats]:
+        """Increasing values v that can occur, and P(value >= v) for each."""
+        possible = self.probabilities > 0
+        return self.support[possible], self.tails[possible]
+
+    def mapped(self, points: Floats) -> Finite:
+        """The distribution of a function of the points, given as one result per point."""
+        return Finite(points, weights=self.probabilities, observations=self.observations, binned=self.binned)
+
+
+def samples(observed: ArrayLike) -> Finite:
+    """The empirical distribution of observed values, types or profiles. Learners hold some of them out."""
+    data = amounts("samples", observed)
+    return Finite(data, observations=len(data) if data.ndim else 0)

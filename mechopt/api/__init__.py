@@ -1,0 +1,1 @@
+"""The verbs: solve, bound, verify, compare and export."""

@@ -1,0 +1,244 @@
+"""The command line. Each command imports what it needs only when it runs."""
+
+import json
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+import typer
+from typer import Argument, Option
+
+import mechopt as mo
+from mechopt.files.disk import replacing, require_writable
+
+if TYPE_CHECKING:
+    from mechopt.report.page import Result
+
+app = typer.Typer(
+    help="Mechanism design with exact and learned solvers side by side.",
+    epilog="Exit status: 0 success, 1 verify found a violation, 2 wrong or too large input, 3 a solver failed.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Problem = Annotated[str, Argument(metavar="PROBLEM", help="A TOML file, or the name of a bundled example.")]
+Ic = Annotated[Literal["dsic", "bic"], Option(help="Dominant-strategy or Bayesian truthfulness.", case_sensitive=False)]
+Ir = Annotated[Literal["ex-post", "interim"] | None, Option(help="Default: ex-post with dsic, interim with bic.")]
+Objective = Annotated[Literal["revenue", "welfare"], Option(help="What to maximise, net of the seller's costs.")]
+Deterministic = Annotated[bool, Option("--deterministic", help="Allow no lotteries.")]
+Seed = Annotated[int, Option(help="Seeds training, sampling and lotteries.")]
+TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="Stop then, with what is known.")]
+Device = Annotated[str, Option(help="Where torch runs, such as cuda.")]
+Effort = Annotated[float, Option(help="Multiplies the work spent on training and on ceilings.")]
+Checkpoint = Annotated[Path | None, Option(metavar="FILE", help="Save regret-net's training here, and resume from it.")]
+Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a self-contained page with figures.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+_SOLVERS = (
+    "exact, learned, affine-maximiser, myerson-net, rochet-net, tariffs, regret-net, second-price, "
+    "second-price-reserve, myerson, item-myerson, grand-bundle, vcg or posted-price"
+)
+
+R = TypeVar("R", bound="Result")
+
+
+def _options(arguments: dict[str, Any]) -> Any:
+    """Those of a command's arguments that the Python verbs take too."""
+    from mechopt.api.options import Options
+
+    return {name: arguments[name] for name in Options.__annotations__ if name in arguments}
+
+
+def _deliver(work: Callable[[], R], as_json: bool, output: Path | None = None, write: str = "save_report") -> R:
+    """Run a verb and print its result. With an `output`, the result's method `write` stores it there."""
+    from rich.console import Console
+
+    from mechopt.report.terminal import show, show_progress
+
+    if output is not None:
+        require_writable(output)
+    with redirect_stdout(sys.stderr), show_progress():  # A user's mechanism may print.
+        result = work()
+    try:
+        if output is not None:
+            with redirect_stdout(sys.stderr):
+                getattr(result, write)(output)
+    finally:  # A failed write must not lose the figures too.
+        if as_json:
+            typer.echo(json.dumps(_finite(result.to_dict())))
+        else:
+            show(result.page(), Console(width=None if sys.stdout.isatty() else 120))
+    return result
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity, so an unlimited budget becomes null."""
+    if isinstance(value, dict):
+        return {key: _finite(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not abs(value) < float("inf") else value
+
+
+@app.command()
+def compare(
+    problem: Problem,
+    solver: Annotated[list[str] | None, Option(help="Add a row, such as regret-net. May be repeated.")] = None,
+    ic: Ic = "dsic",
+    ir: Ir = None,
+    objective: Objective = "revenue",
+    deterministic: Deterministic = False,
+    seed: Seed = 0,
+    time_limit: TimeLimit = None,
+    device: Device = "cpu",
+    effort: Effort = 1.0,
+    checkpoint: Checkpoint = None,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Set the optimum beside learned and classical auctions, all audited."""
+    options = _options(locals())
+    _deliver(lambda: mo.compare(mo.load_problem(problem), solver or (), **options), as_json, report)
+
+
+@app.command()
+def solve(
+    problem: Problem,
+    solver: Annotated[str | None, Option(help=f"{_SOLVERS}. Default: exact if possible, else learned.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Save the mechanism, for run and verify.")] = None,
+    ic: Ic = "dsic",
+    ir: Ir = None,
+    objective: Objective = "revenue",
+    deterministic: Deterministic = False,
+    any_bid: Annotated[
+        bool, Option("--any-bid", help="Learn a mechanism for all bids, not just declared types.")
+    ] = False,
+    seed: Seed = 0,
+    time_limit: TimeLimit = None,
+    device: Device = "cpu",
+    effort: Effort = 1.0,
+    checkpoint: Checkpoint = None,
+    as_json: Json = False,
+) -> None:
+    """Design a mechanism."""
+    options = _options(locals())
+    _deliver(lambda: mo.solve(mo.load_problem(problem), solver, **options), as_json, out, "save")
+
+
+@app.command()
+def bound(
+    problem: Problem,
+    ic: Ic = "dsic",
+    ir: Ir = None,
+    objective: Objective = "revenue",
+    deterministic: Deterministic = False,
+    seed: Seed = 0,
+    time_limit: TimeLimit = None,
+    device: Device = "cpu",
+    effort: Effort = 1.0,
+    as_json: Json = False,
+) -> None:
+    """Prove a ceiling on what any truthful mechanism can earn."""
+    options = _options(locals())
+    _deliver(lambda: mo.bound(mo.load_problem(problem), **options), as_json)
+
+
+@app.command()
+def verify(
+    problem: Problem,
+    mechanism: Annotated[str, Argument(metavar="MECHANISM", help="A saved mechanism, or file.py:name.")],
+    ic: Ic = "dsic",
+    ir: Ir = None,
+    tolerance: Annotated[float | None, Option(help="In the problem's units. Default: 1e-6 of a high value.")] = None,
+    ceiling: Annotated[bool, Option(help="Set revenue against the optimum or a ceiling.")] = True,
+    seed: Seed = 0,
+    time_limit: TimeLimit = 55.0,
+    device: Device = "cpu",
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Audit a mechanism for lies that pay and rules that break."""
+    from mechopt.files.mechanisms import find_mechanism
+
+    settings = _options(locals()) | {"tolerance": tolerance, "ceiling": ceiling, "name": Path(mechanism).name}
+    result = _deliver(
+        lambda: mo.verify(mo.load_problem(problem), find_mechanism(mechanism), **settings), as_json, report
+    )
+    if not result.passed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def run(
+    mechanism: Annotated[Path, Argument(metavar="MECHANISM", help="What solve --out saved.")],
+    bids: Annotated[Path, Argument(metavar="BIDS.csv", help="A row for each bidder, and a column for each item.")],
+    out: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the table there.")] = None,
+    round_down: Annotated[bool, Option("--round-down", help="Lower bids to declared types. Not truthful.")] = False,
+    decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark, if the file leaves doubt.")] = None,
+    encoding: Annotated[str, Option(help="The file's text encoding.")] = "utf-8",
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Say, as CSV, who gets what and who pays what for a table of bids."""
+    from mechopt.api.run import run_on_file
+
+    clearing = run_on_file(mo.load_mechanism(mechanism), bids, round_down, seed, decimal, encoding)
+    if out is not None:
+        with replacing(out) as draft:
+            draft.write_text(clearing.to_csv(), encoding="utf-8")
+    if as_json:
+        typer.echo(json.dumps(clearing.to_dict()))
+        return
+    if out is None:
+        typer.echo(clearing.to_csv(), nl=False)
+    for note in clearing.notes:
+        typer.echo(note, err=True)
+
+
+@app.command()
+def export(
+    problem: Problem,
+    file: Annotated[Path, Argument(metavar="FILE", help="Ends in .lp or .mps.")],
+    model: Annotated[Literal["optimal", "myerson", "second-price"], Option(help="Which program.")] = "optimal",
+    folded: Annotated[bool, Option("--folded", help="Keep one variable for all alike bidders and items.")] = False,
+    ic: Ic = "dsic",
+    ir: Ir = None,
+    objective: Objective = "revenue",
+    deterministic: Deterministic = False,
+    as_json: Json = False,
+) -> None:
+    """Write a finite problem's LP or MIP for another solver."""
+    options = _options(locals())
+    _deliver(lambda: mo.export(mo.load_problem(problem), file, kind=model, folded=folded, **options), as_json)
+
+
+@app.command()
+def examples(
+    name: Annotated[str | None, Argument(metavar="NAME", help="Print this one, as a starting point.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the bundled problems."""
+    from mechopt.files.examples import example_paths, find_example
+
+    paths = example_paths() if name is None else {name: find_example(name)}
+    texts = {stem: path.read_text(encoding="utf-8") for stem, path in paths.items()}
+    if name is None:
+        texts = {stem: text.splitlines()[0].removeprefix("# ") for stem, text in texts.items()}
+    lines = (f"{stem:16}{text}" if name is None else text.rstrip() for stem, text in texts.items())
+    typer.echo(json.dumps(texts) if as_json else "\n".join(lines))
+
+
+def main() -> None:
+    try:
+        app()
+    except mo.MechoptError as error:
+        message = "".join(character if character.isprintable() else " " for character in str(error))
+        typer.echo(f"mechopt: {message}", err=True)
+        sys.exit(2 if isinstance(error, mo.InputError) else 3)
+    except MemoryError:
+        typer.echo("mechopt: out of memory; try a smaller problem, or --solver learned", err=True)
+        sys.exit(3)

@@ -1,0 +1,52 @@
+"""LP and MPS files that GLPK, CBC and HiGHS all read alike."""
+
+import shutil
+from pathlib import Path
+
+from mechopt.files.disk import PathLike, replacing
+from mechopt.formulations.errors import InputError
+from mechopt.formulations.models.blocks import Columns, Program, Rows
+from mechopt.solvers.exact.highs import write_program
+
+
+def format_of(path: PathLike) -> str:
+    if (suffix := Path(path).suffix.lower()) not in (".lp", ".mps"):
+        raise InputError(f"{path}: the name must end in .lp or .mps")
+    return suffix
+
+
+def write_instance(program: Program, unit: float, path: PathLike) -> float:
+    """Write a program with no ranged rows. Returns the factor that turns the file's optimum into money."""
+    suffix = format_of(path)
+    # Readers disagree on how an MPS file says "maximise", so it minimises the negative.
+    maximise = suffix == ".lp"
+    sign = unit if maximise else -unit
+    remark = f"mechopt: expected {program.objective_name} is the optimum times {sign:g}\n"
+    with replacing(path) as draft:
+        body = draft.with_name(f"body-of-{draft.stem}{suffix}")
+        write_program(program, _names(program.columns), _names(program.rows), body, maximise=maximise)
+        with body.open("rb") as source, draft.open("wb") as target:
+            target.write(("\\ " if maximise else "* ").encode() + remark.encode())
+            if maximise:
+                target.write(_portable_lp(source.read()))
+            else:
+                shutil.copyfileobj(source, target)
+            # HiGHS does not notice a full disk.
+            source.seek(max(0, source.tell() - 16))
+            if not source.read().rstrip().lower().endswith((b"end", b"endata")):
+                raise InputError(f"{path}: cannot be written: the disk is full")
+    return sign
+
+
+def _portable_lp(text: bytes) -> bytes:
+    """CBC ignores the short section names that HiGHS writes."""
+    return text.replace(b"\nbin\n", b"\nbinaries\n").replace(b"\ngen\n", b"\ngenerals\n").replace(b"\nsemi\n", b"\n")
+
+
+def _names(blocks: tuple[Columns, ...] | tuple[Rows, ...]) -> list[str]:
+    """Such as allocation_7_0_1. They are built from our own words and numbers, never from a user's text."""
+    names: list[str] = []
+    for block in blocks:
+        pattern = block.name + "_%d" * block.labels.shape[1]
+        names += [pattern % label for label in map(tuple, block.labels.tolist())]
+    return names

@@ -1,0 +1,1 @@
+"""Showing results: in the terminal, in a notebook and as a page."""

@@ -1,0 +1,140 @@
+"""The pictures in a report. Each figure's label is its caption."""
+
+from typing import Any, NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.figure import Figure
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.sampling import Sampler
+from mechopt.formulations.priors.building import Prior
+from mechopt.formulations.priors.finite import Finite
+from mechopt.solvers.audit.oracle import Oracle
+from mechopt.solvers.audit.regret import Regret
+from mechopt.solvers.base import Ceiling
+
+_BLUE, _RED, _INK = "#2a6fb0", "#c8452f", "#1d2430"
+# A dollar sign in a user's name is not mathematics.
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9.5}
+_PIXELS = 96
+
+
+class Bar(NamedTuple):
+    name: str
+    value: float
+    error: float
+    passed: bool
+
+
+def gallery(
+    problem: Auction,
+    *,
+    bracket: tuple[list[Bar], Ceiling, str] | None,
+    mechanisms: dict[str, Any],
+    regrets: dict[str, Regret],
+    histories: dict[str, dict[str, Floats]],
+) -> dict[str, Figure]:
+    """Each figure that there is something to draw for."""
+    figures = {}
+    with mpl.rc_context(_STYLE):
+        if bracket is not None:
+            figures["bracket"] = _bracket(*bracket)
+        if problem.items == 2 and mechanisms:
+            figures["allocation"] = _allocations(problem, mechanisms)
+        if tempting := {name: regret for name, regret in regrets.items() if regret.witness is not None}:
+            figures["regret"] = _regrets(tempting)
+        curves = {f"{name}: {what}": curve for name, history in histories.items() for what, curve in history.items()}
+        if curves := {name: curve for name, curve in curves.items() if len(curve)}:
+            figures["training"] = _training(curves)
+    return figures
+
+
+def _figure(caption: str, width: float, height: float) -> Figure:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    figure.set_label(caption)
+    return figure
+
+
+def _bracket(bars: list[Bar], ceiling: Ceiling, objective: str) -> Figure:
+    caption = "Whiskers are two standard errors. Red marks a mechanism that fails the audit."
+    best = max((bar.value for bar in bars if bar.passed), default=None)
+    shaded = best is not None and not ceiling.attained
+    figure = _figure("The optimum lies in the shaded band. " * shaded + caption, 8, 1.1 + 0.33 * len(bars))
+    axes = figure.subplots()
+    if best is not None and shaded:
+        axes.axvspan(best, ceiling.upper_bound, color=_BLUE, alpha=0.15, linewidth=0)
+    axes.axvline(ceiling.upper_bound, color=_INK, linewidth=1.2)
+    axes.set_title(f"{'optimum' if ceiling.attained else 'ceiling'} {ceiling.upper_bound:.5g} (line)", loc="right")
+    for position, bar in enumerate(bars):
+        axes.errorbar(bar.value, position, xerr=2 * bar.error, fmt="o", color=_BLUE if bar.passed else _RED)
+    axes.set_yticks(range(len(bars)), [bar.name[:40] for bar in bars])
+    axes.set(ylim=(len(bars) - 0.5, -0.5), xlabel=f"expected {objective}")
+    axes.grid(axis="y", alpha=0.25)
+    return figure
+
+
+def _levels(prior: Prior) -> Floats:
+    if isinstance(prior, Finite):
+        return prior.support[:: -(-len(prior) // _PIXELS)]
+    top = prior.highest if np.isfinite(prior.highest) else float(prior.at_tail(np.array(0.02)))
+    return np.linspace(prior.lowest, top, 2 * _PIXELS + 1)[1::2]
+
+
+def _allocations(problem: Auction, mechanisms: dict[str, Any]) -> Figure:
+    own, alone = problem.bidders[0], len(problem.bidders) == 1
+    first, second = map(_levels, own.marginals)
+    types = own.factors[0]
+    listed = types.support[:: -(-len(types) // 2000)] if isinstance(types, Finite) and types.support.ndim > 1 else None
+    points = np.stack(np.meshgrid(first, second), -1).reshape(-1, 2) if listed is None else listed
+    rivals = Sampler(problem).even(
+        1 if alone else 32 if len(points) > 500 else 512, np.random.default_rng(0), tilted=False
+    )
+    caption = "The chance that bidder 0 gets each item" + ", averaged over a sample of rivals" * (not alone) + "."
+    figure = _figure(caption, 1.2 + 2.7 * len(mechanisms), 5.2)
+    grid = figure.subplots(2, len(mechanisms), squeeze=False, sharex=True, sharey=True)
+    for column, (name, mechanism) in zip(grid.T, mechanisms.items(), strict=True):
+        oracle, chances = Oracle(problem, mechanism), np.zeros(points.shape)
+        for values, budgets in zip(rivals.values, rivals.budgets, strict=True):
+            bids = np.tile(values, (len(points), 1, 1))
+            bids[:, 0] = points
+            chances += oracle(bids, np.tile(budgets, (len(points), 1))).allocation[:, 0] / len(rivals)
+        for item, (axes, chance) in enumerate(zip(column, chances.T, strict=True)):
+            colours: Any = {"cmap": "viridis", "vmin": 0, "vmax": 1}
+            if listed is None and min(len(first), len(second)) > 1:
+                image = axes.pcolormesh(first, second, chance.reshape(len(second), -1), shading="nearest", **colours)
+            else:
+                image = axes.scatter(*points.T, c=chance, s=np.clip(4000 / len(points), 8, 120), **colours)
+            axes.set(title=f"{name[:26]}: item {item}", xlabel="value of item 0", ylabel="value of item 1")
+            axes.label_outer()
+    figure.colorbar(image, ax=grid, label="chance of winning", shrink=0.7)
+    return figure
+
+
+def _regrets(regrets: dict[str, Regret]) -> Figure:
+    figure = _figure(
+        "Each dot is one bidder at one profile, with the gain from its best lie found.", 5 * len(regrets), 3.8
+    )
+    for axes, (name, regret) in zip(figure.subplots(1, len(regrets), squeeze=False)[0], regrets.items(), strict=True):
+        order = np.argsort(regret.gains)
+        values, gains = regret.values[order], np.maximum(regret.gains[order], 0)
+        if values.shape[1] == 2:
+            dots = axes.scatter(*values.T, c=gains, s=12 if len(np.unique(values)) > 60 else 90, cmap="magma_r", vmin=0)
+            figure.colorbar(dots, ax=axes, label="gain from lying")
+            axes.set(xlabel="value of item 0", ylabel="value of item 1")
+        else:
+            axes.scatter(values.sum(1), gains, s=8, color=_RED, alpha=0.5, linewidths=0)
+            axes.set(xlabel="the bidder's total value", ylabel="gain from lying")
+        axes.set_title(name[:40])
+    return figure
+
+
+def _training(curves: dict[str, Floats]) -> Figure:
+    caption = "Measured on training batches, so these are not the audited figures."
+    figure = _figure(caption, min(9.5, 1 + 3.4 * len(curves)), 2.8)
+    for axes, (name, curve) in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True):
+        means = [block.mean() for block in np.array_split(curve, min(len(curve), 100))]
+        axes.plot(np.linspace(0, 100, len(means)), means, color=_BLUE)
+        axes.set(title=name.replace(": ", "\n"), xlabel="% of training")
+    return figure

@@ -1,0 +1,1 @@
+"""How a problem is solved, bounded and audited."""

@@ -1,0 +1,1 @@
+"""Judging a mechanism by calling it, and by nothing else."""

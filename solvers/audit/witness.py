@@ -1,0 +1,111 @@
+"""Evidence of a violation, in a form that can be replayed."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.sampling import Profiles
+from mechopt.formulations.mechanisms.base import Outcome
+from mechopt.solvers.audit.oracle import Oracle
+
+Fault = Literal["regret", "participation", "budget", "supply", "subsidy"]
+
+
+def utilities(values: Floats, outcome: Outcome) -> Floats:
+    return np.asarray(np.einsum("pij,pij->pi", values, outcome.allocation) - outcome.payments)
+
+
+def shortfalls(problem: Auction, profiles: Profiles, outcome: Outcome) -> dict[Fault, Floats]:
+    """By how much each rule is broken, (profiles, bidders), when all bid truthfully. Negative means it holds.
+
+    Supply covers an item sold more than once, a negative share, and a second item for a unit-demand bidder.
+    """
+    allocation = outcome.allocation
+    oversold = np.einsum("pij->pj", allocation) - 1
+    supply = np.zeros(outcome.payments.shape)
+    if oversold.max() > 0 or allocation.min() < 0:
+        supply = np.where(allocation > 0, oversold[:, None], -allocation).max(2)
+    if problem.unit_demand:
+        supply = np.maximum(supply, np.einsum("pij->pi", allocation) - 1)
+    return {
+        "participation": -utilities(profiles.values, outcome),
+        "budget": outcome.payments - profiles.budgets,
+        "supply": supply,
+        "subsidy": np.zeros_like(supply) if problem.subsidies else -outcome.payments,
+    }
+
+
+@dataclass(frozen=True)
+class Witness:
+    """`bidder` gains `amount` by reporting `lie`, or another rule is broken by `amount` at truthful bids.
+
+    `cases` holds one profile, or for an interim claim the weighted profiles that it averages over.
+    `lie` is the reported values, followed by the reported budget.
+    """
+
+    fault: Fault
+    bidder: int
+    cases: Profiles
+    amount: float
+    lie: Floats | None = None
+
+    def replay(self, problem: Auction, mechanism: Any) -> float:
+        """Call the mechanism again, and return the amount."""
+        return self.measured(Oracle(problem, mechanism)).amount
+
+    def measured(self, oracle: Oracle) -> "Witness":
+        return replace(self, amount=float(self.cases.weights @ self.amounts(oracle)))
+
+    def amounts(self, oracle: Oracle) -> Floats:
+        """The amount in each case."""
+        cases = self.cases
+        truthful = oracle(cases.values, cases.budgets)
+        if self.lie is None:
+            return shortfalls(oracle.problem, cases, truthful)[self.fault][:, self.bidder]
+        bids, budgets = cases.values.copy(), cases.budgets.copy()
+        bids[:, self.bidder], budgets[:, self.bidder] = self.lie[:-1], self.lie[-1]
+        gains = utilities(cases.values, oracle(bids, budgets)) - utilities(cases.values, truthful)
+        return np.asarray(gains[:, self.bidder])
+
+    def describe(self) -> str:
+        own = f"bidder {self.bidder}, with values {_brief(self.cases.values[0, self.bidder])}"
+        if np.isfinite(budget := self.cases.budgets[0, self.bidder]):
+            own += f" and budget {budget:.6g}"
+        single = len(self.cases) == 1
+        where = f"at the profile {_brief(self.cases.values[0])}" if single else "on average over the rivals"
+        if self.lie is not None:
+            lower = f" with budget {self.lie[-1]:.6g}" if self.lie[-1] != budget else ""
+            return f"{own}, gains {self.amount:.6g} by bidding {_brief(self.lie[:-1])}{lower} {where}"
+        what = {
+            "participation": f"is {self.amount:.6g} worse off than by staying away",
+            "budget": f"pays {self.amount:.6g} more than its budget",
+            "supply": f"has part in an allocation that is infeasible by {self.amount:.6g}",
+            "subsidy": f"is paid {self.amount:.6g}",
+        }
+        return f"{own}, {what[self.fault]} {where}"
+
+    def to_dict(self) -> dict[str, Any]:
+        cases, single = self.cases, len(self.cases) == 1
+        record: dict[str, Any] = {"fault": self.fault, "bidder": self.bidder, "amount": self.amount}
+        record["profile"] = cases.values[0].tolist()
+        if np.isfinite(cases.budgets).any():
+            record["budgets"] = cases.budgets[0].tolist() if single else cases.budgets.tolist()
+        if self.lie is not None:
+            record |= {"lie": self.lie[:-1].tolist(), "gain": self.amount}
+            if np.isfinite(self.lie[-1]):
+                record["lie_budget"] = float(self.lie[-1])
+        if not single:
+            record |= {"profiles": cases.values.tolist(), "weights": cases.weights.tolist()}
+        return record
+
+
+def one_case(values: Floats, budgets: Floats) -> Profiles:
+    return Profiles(values[None].copy(), budgets[None].copy(), np.ones(1))
+
+
+def _brief(numbers: Floats) -> str:
+    text = np.array2string(numbers, separator=", ", threshold=60, formatter={"float_kind": "{:.6g}".format})
+    return " ".join(text.split())

@@ -1,0 +1,71 @@
+"""What every solver takes and returns."""
+
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Literal, Protocol
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.mechanisms.base import Mechanism
+
+Status = Literal["optimal", "time_limit", "trained", "approximate", "baseline"]
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """No mechanism under the rules passes `upper_bound`, with the given confidence (1 if nothing was sampled).
+
+    `attained` says that it is the optimum itself. `margin` is the part of it that allows for sampling.
+    """
+
+    upper_bound: float
+    method: str
+    confidence: float = 1.0
+    attained: bool = False
+    margin: float = 0.0
+
+    def describe(self) -> str:
+        if self.attained:
+            return f"exact optimum ({self.method})"
+        certainty = "proven" if self.confidence == 1 else f"{self.confidence:.1%} confidence"
+        return f"ceiling ({self.method}; {certainty})"
+
+
+@dataclass(frozen=True)
+class Design:
+    """A mechanism, and what its solver knows of it. `revenue` and `welfare` are given only where exact.
+
+    `held_out` is the part of a sampled problem that training never saw. `history` holds training curves.
+    """
+
+    mechanism: Mechanism
+    status: Status
+    method: str
+    revenue: float | None = None
+    welfare: float | None = None
+    ceiling: Ceiling | None = None
+    held_out: Auction | None = None
+    history: dict[str, Floats] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+class Solver(Protocol):
+    def design(self, problem: Auction) -> Design: ...
+
+
+class Deadline:
+    """A moment `seconds` from now, or never."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self._end = float("inf") if seconds is None else monotonic() + seconds
+
+    @property
+    def left(self) -> float:
+        return max(0.0, self._end - monotonic())
+
+    @property
+    def passed(self) -> bool:
+        return self.left == 0
+
+    def share(self, fraction: float) -> "Deadline":
+        return Deadline(self.left * fraction)

@@ -1,0 +1,204 @@
+"""Classical auctions. Each refuses, with the reason, a problem for which it is not feasible or not truthful."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.auction.bidder import TypePrior
+from mechopt.formulations.auction.classical_rows import require_free_spending, require_separate_items
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.sampling import Sampler
+from mechopt.formulations.errors import NotApplicableError
+from mechopt.formulations.mechanisms.assignment import AssignmentAuction
+from mechopt.formulations.mechanisms.posted import PostedPrices
+from mechopt.formulations.mechanisms.scoring import IDENTITY, ScoreAuction, smooth_curve, step_curve
+from mechopt.formulations.priors.building import Prior
+from mechopt.formulations.priors.finite import Finite
+from mechopt.formulations.priors.virtual_values import ironed_virtual_values, myerson_revenue
+from mechopt.solvers.base import Design, Solver
+
+
+@dataclass(frozen=True)
+class SecondPrice:
+    """Each item goes to its highest bid at the second highest, and never for less than its cost."""
+
+    def design(self, problem: Auction) -> Design:
+        return _second_price(problem, "second price", lambda sale: sale.cost)
+
+
+@dataclass(frozen=True)
+class SecondPriceWithReserve:
+    """Second price, with the best reserve for each item that is the same for all bidders."""
+
+    def design(self, problem: Auction) -> Design:
+        return _second_price(problem, "second price with the best reserve", _OneItem.best_reserve)
+
+
+@dataclass(frozen=True)
+class ItemwiseMyerson:
+    """Each item goes to the highest ironed virtual value that covers its cost (Myerson 1981)."""
+
+    def design(self, problem: Auction) -> Design:
+        require_separate_items(problem)
+        priors = [problem.marginals(item) for item in range(problem.items)]
+        return _myerson(problem, "item-wise Myerson", priors, problem.costs, exact=problem.joint is None)
+
+
+@dataclass(frozen=True)
+class Myerson:
+    """The optimal auction of one item among independent bidders."""
+
+    def design(self, problem: Auction) -> Design:
+        if problem.items > 1:
+            raise NotApplicableError("it sells one item; item-myerson sells several, one by one")
+        require_free_spending(problem)
+        return _myerson(problem, "Myerson's auction", [problem.marginals(0)], problem.costs, exact=not problem.joint)
+
+
+@dataclass(frozen=True)
+class GrandBundle:
+    """Myerson's auction of all the items as one lot."""
+
+    def design(self, problem: Auction) -> Design:
+        require_separate_items(problem)
+        if problem.items == 1:
+            raise NotApplicableError("there is only one item")
+        totals = {
+            bidder: _bundle_prior(problem.alone(problem.bidders.index(bidder))) for bidder in problem.distinct_bidders
+        }
+        priors: list[Prior] = [totals[bidder] for bidder in problem.bidders]
+        return _myerson(problem, "grand bundle", [priors], problem.costs.sum(keepdims=True), exact=False)
+
+
+@dataclass(frozen=True)
+class VCG:
+    """The allocation of highest welfare net of costs, with pivot payments."""
+
+    def design(self, problem: Auction) -> Design:
+        require_free_spending(problem)
+        if not problem.unit_demand:
+            return _second_price(problem, "VCG", lambda sale: sale.cost)
+        reserves = np.tile(problem.costs, (len(problem.bidders), 1))
+        return Design(AssignmentAuction(*problem.shape, reserves), "baseline", "VCG")
+
+
+@dataclass(frozen=True)
+class PostedPrice:
+    """Bidders in turn buy one item each, at prices from backward induction on each item alone."""
+
+    def design(self, problem: Auction) -> Design:
+        if not problem.budgets_bind and not problem.unit_demand:
+            raise NotApplicableError("it is a baseline for budgets and unit demand, where the auctions above fail")
+        prices = np.empty(problem.shape)
+        for item, worth_unsold in enumerate(problem.costs):
+            for position, bidder in reversed(list(enumerate(problem.bidders))):
+                prices[position, item], gain = _best_offer(bidder, item, worth_unsold)
+                worth_unsold += gain
+        return Design(PostedPrices(*problem.shape, prices, problem.private_budgets), "baseline", "posted prices")
+
+
+BASELINES: dict[str, Solver] = {
+    "second-price": SecondPrice(),
+    "second-price-reserve": SecondPriceWithReserve(),
+    "myerson": Myerson(),
+    "item-myerson": ItemwiseMyerson(),
+    "grand-bundle": GrandBundle(),
+    "vcg": VCG(),
+    "posted-price": PostedPrice(),
+}
+
+
+def _at_least(prior: Prior, points: Floats) -> Floats:
+    """P(value >= point)."""
+    values, tails = prior.steps()
+    if isinstance(prior, Finite):
+        return np.append(tails, 0.0)[np.searchsorted(values, points)]
+    return np.asarray(np.interp(points, values, tails, right=0.0))
+
+
+def _best_offer(bidder: TypePrior, item: int, worth_unsold: float) -> tuple[float, float]:
+    """The price to post to one bidder, and what it adds to keeping the item."""
+    prices = bidder.marginals[item].steps()[0]
+    if bidder.private_budget is None:
+        prices = np.minimum(prices, bidder.lowest_budget)
+        affordable: Floats | float = 1.0
+    else:
+        prices = np.concatenate([prices, bidder.private_budget.steps()[0]])
+        affordable = _at_least(bidder.private_budget, prices)
+    gains = (prices - worth_unsold) * _at_least(bidder.marginals[item], prices) * affordable
+    return (float(prices[gains.argmax()]), float(gains.max())) if gains.max() > 0 else (np.finfo(float).max / 2, 0.0)
+
+
+class _OneItem:
+    """The revenue of a second-price auction at each reserve, from the chances that one bid, or two, reach it."""
+
+    def __init__(self, priors: Iterable[Prior], joint: Finite | None, cost: float) -> None:
+        counts = Counter(priors)
+        self.cost = cost
+        grid = np.unique(np.concatenate([prior.steps()[0] for prior in counts]))
+        self.reserves = np.append(cost, grid[grid > cost])
+        middles = (self.reserves[1:] + self.reserves[:-1]) / 2
+        one, _ = self._reaching(counts, joint, self.reserves)
+        _, two = self._reaching(counts, joint, middles)
+        above_reserve = np.append(np.cumsum((two * np.diff(self.reserves))[::-1])[::-1], 0.0)
+        self.revenues = (self.reserves - cost) * one + above_reserve
+
+    def best_reserve(self) -> float:
+        return float(self.reserves[self.revenues.argmax()])
+
+    @staticmethod
+    def _reaching(counts: Counter[Prior], joint: Finite | None, points: Floats) -> tuple[Floats, Floats]:
+        if joint is not None:
+            ranked = np.sort(joint.support, axis=1)
+            return _at_least(joint.mapped(ranked[:, -1]), points), _at_least(joint.mapped(ranked[:, -2]), points)
+        one, two = np.zeros(len(points)), np.zeros(len(points))
+        for prior, count in counts.items():
+            chance = _at_least(prior, points)
+            for _ in range(count):
+                one, two = one + (1 - one) * chance, two + (one - two) * chance
+        return one, two
+
+
+def _second_price(problem: Auction, method: str, reserve_of: Callable[[_OneItem], float]) -> Design:
+    require_separate_items(problem)
+    sale_of, joint = cache(_OneItem), problem.joint
+    sales = [
+        sale_of(tuple(problem.marginals(item)), joint and joint.mapped(joint.support[:, :, item]), cost)
+        for item, cost in enumerate(problem.costs)
+    ]
+    reserves = np.array([reserve_of(sale) for sale in sales])
+    revenue = sum(sale.revenues[np.searchsorted(sale.reserves, r)] for sale, r in zip(sales, reserves, strict=True))
+    mechanism = ScoreAuction(*problem.shape, (IDENTITY,), np.zeros(problem.shape, dtype=int), reserves)
+    return Design(mechanism, "baseline", method, revenue=float(revenue))
+
+
+def _myerson(problem: Auction, method: str, lots: list[list[Prior]], costs: Floats, *, exact: bool) -> Design:
+    """`lots[lot][bidder]` is the prior to score by. `exact` says that it is the true one, and independent."""
+    distinct = {prior: position for position, prior in enumerate(dict.fromkeys(p for lot in lots for p in lot))}
+    curves = []
+    for prior in distinct:
+        values, _, virtual = ironed_virtual_values(prior)
+        curves.append((step_curve if isinstance(prior, Finite) else smooth_curve)(values, virtual))
+    curve_of = np.array([[distinct[prior] for prior in lot] for lot in lots]).T
+    mechanism = ScoreAuction(*problem.shape, tuple(curves), curve_of, costs, bundled=len(lots) < problem.items)
+    revenue_of = cache(myerson_revenue)
+    revenue = sum(revenue_of(tuple(lot), cost) for lot, cost in zip(lots, costs, strict=True)) if exact else None
+    return Design(mechanism, "baseline", method, revenue=revenue)
+
+
+def _bundle_prior(alone: Auction) -> Finite:
+    """The prior of a bidder's total value: exact if its types are few, and otherwise binned from a sample."""
+    values = TypePrior(alone.bidders[0].factors, None)
+    if (values.type_count or np.inf) <= 1 << 18:
+        totals, weights = values.types.values.sum(1), values.types.probabilities
+    else:
+        sample = Sampler(alone).even(1 << 16, np.random.default_rng(0))
+        totals, weights = sample.values.sum((1, 2)), sample.weights
+        edges = np.unique(np.sort(totals)[::64])
+        totals = edges[np.searchsorted(edges, totals, side="right") - 1]
+    # The same total, summed in another order, must not fall below its step.
+    return Finite(totals * (1 - 1e-14), weights=weights)

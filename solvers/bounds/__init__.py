@@ -1,0 +1,1 @@
+"""Ceilings on what any truthful mechanism can earn."""

@@ -1,0 +1,78 @@
+"""The lowest ceiling that applies to a problem."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.rules import Rules
+from mechopt.formulations.errors import NotApplicableError, require_count, require_positive
+from mechopt.solvers.base import Ceiling, Deadline
+from mechopt.solvers.bounds.border import border_ceiling, has_interim_form
+from mechopt.solvers.bounds.surplus import full_surplus
+from mechopt.solvers.exact.solver import Exact
+
+MAX_FIELD_ITEMS, MAX_FIELD_BIDS = 30, 2_000
+EXACT_SECONDS = 120.0
+"""How long an exact solver may run when it is not all that was asked for, and no time limit was given."""
+
+_CERTIFIED_BIDS = 6e7
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounder(Rules):
+    """`effort` multiplies the work spent on a dual field, and `time_limit` (seconds) cuts all work short."""
+
+    seed: int = 0
+    device: str = "cpu"
+    time_limit: float | None = None
+    effort: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("seed", self.seed, least=0)
+        require_positive("time_limit", self.time_limit)
+        require_positive("effort", self.effort)
+
+    def exact_solver(self, seconds: float | None) -> Exact:
+        rules = {"ic": self.ic, "ir": self.ir, "objective": self.objective, "deterministic": self.deterministic}
+        return Exact(**rules, time_limit=seconds or EXACT_SECONDS)  # type: ignore[arg-type]
+
+    def ceiling(self, problem: Auction) -> Ceiling:
+        """The optimum where an exact method finishes, and otherwise the lowest of the relaxations."""
+        deadline, known = Deadline(self.time_limit), []
+        exact = self.exact_solver(self.time_limit and self.time_limit / 2)
+        by_border = self.ic == "bic" and self.interim and not self.deterministic and has_interim_form(problem)
+        if exact.obstacle(problem) is None and not by_border:
+            known = [proven] if (proven := exact.design(problem).ceiling) else []
+        return self.relaxed(problem, deadline, *known)
+
+    def relaxed(self, problem: Auction, deadline: Deadline, *known: Ceiling) -> Ceiling:
+        """The lowest of the `known` ceilings and those that need no table of profiles."""
+        found = [*known, full_surplus(problem, self.objective)]
+        if not any(ceiling.attained for ceiling in found) and has_interim_form(problem):
+            found.append(border_ceiling(problem, self, Deadline(min(deadline.left / 2, EXACT_SECONDS))))
+        if not any(ceiling.attained for ceiling in found) and self.objective == "revenue":
+            with suppress(NotApplicableError):
+                found.append(self._by_duality(problem, deadline))
+        return min(found, key=lambda ceiling: (not ceiling.attained, ceiling.upper_bound))
+
+    def _by_duality(self, problem: Auction, deadline: Deadline) -> Ceiling:
+        bids = len(problem.bidders) * problem.items
+        if problem.joint is not None or not all(bidder.independent_items for bidder in problem.distinct_bidders):
+            raise NotApplicableError("a dual field needs independent values")
+        if problem.items > MAX_FIELD_ITEMS or bids > MAX_FIELD_BIDS:
+            raise NotApplicableError("the problem is too large for a dual field")
+        from mechopt.solvers.bounds.certify import CONFIDENCE, certify
+        from mechopt.solvers.bounds.layout import Layout
+        from mechopt.solvers.bounds.tuning import tune
+        from mechopt.solvers.training import Workbench
+
+        # A field may look at the rivals only if truthfulness and participation both hold against known rivals.
+        layout = Layout(problem, sees_rivals=self.ic == "dsic" and not self.interim)
+        samples = int(_CERTIFIED_BIDS * self.effort / max(bids, 4))
+        if problem.unit_demand and len(problem.bidders) > 1:
+            samples = min(samples, int(3e6 * self.effort))  # Each needs a matching.
+        with Workbench(self.seed, self.device, deadline.share(0.7), self.effort) as bench:
+            bound, margin = certify(tune(layout, bench, samples + 64), samples + 64, bench, deadline)
+        method = "dual field" + ", budgets ignored" * problem.budgets_bind
+        return Ceiling(bound, method, confidence=CONFIDENCE, margin=margin)

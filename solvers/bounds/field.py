@@ -1,0 +1,99 @@
+"""A dual field: for each bidder, a flow w that carries probability from its high types down to its low ones.
+
+In tail coordinates s, a field is valid if  sum_j dw_j/ds_j <= 1,  w_j = 0 at s_j = 0  and  w_j >= 0 at s_j = 1.
+Truthfulness and participation then give  revenue <= E[ best feasible x . (v - w / density - cost) ].
+Ours is the sum of two parts that are valid by their form:
+
+- a *cascade* on a coarse grid, where each cell passes its own mass and its inflow to its lower neighbours;
+- *swirls* with no divergence, which may depend on the rivals' bids. For items j and k, the stream function
+  a(s_j) b(s_k) prod_l g(s_l) adds its derivative in s_k to w_j and takes its derivative in s_j from w_k.
+  Since a and b vanish at both ends, the boundary is untouched. The product form sums all pairs in O(items).
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mechopt.solvers.bounds.layout import Layout, Points
+from mechopt.solvers.training import rows_of
+
+MOST_IRONING = 2.0
+
+
+@dataclass(frozen=True)
+class Field:
+    """`outflow` (bidder kinds, cells, symbols) is the cascade's flow through a cell's lower face.
+
+    `a`, `b` and `log_g` are (bidder kinds, item kinds, rivals' levels, nodes, swirls), and linear between nodes.
+    """
+
+    layout: Layout
+    outflow: Tensor
+    a: Tensor
+    b: Tensor
+    log_g: Tensor
+
+    @cached_property
+    def inflow(self) -> Tensor:
+        """The cascade's flow through a cell's upper face, which is the outflow of the cell above."""
+        above, symbols = self.layout.above, self.outflow.shape[2]
+        source = torch.as_tensor(np.where(above < 0, above.size, above * symbols + np.arange(symbols) - 1))
+        flat = torch.nn.functional.pad(self.outflow.flatten(1), (0, 1))
+        return flat.index_select(1, source.flatten().to(flat.device)).view_as(self.outflow)
+
+    @cached_property
+    def slopes(self) -> tuple[Tensor, Tensor]:
+        """The derivatives of a and b on each segment."""
+        widths = self.layout.segment_widths
+        inverse = torch.as_tensor(1 / np.where(widths > 0, widths, np.inf)).to(self.a)[:, :, None, :, None]
+        return self.a.diff(dim=3) * inverse, self.b.diff(dim=3) * inverse
+
+    def cascade(self, points: Points) -> Tensor:
+        """The cascade's flow at each face of each point."""
+        upper, lower = (part.flatten().take(points.slot) for part in (self.inflow, self.outflow))
+        return upper * (1 - points.in_cell) + lower * points.in_cell
+
+    def swirls(self, points: Points) -> Tensor:
+        """The swirls' flow at each face of each point."""
+
+        def rows(table: Tensor) -> Tensor:
+            return rows_of(table.flatten(0, 3), points.segment)
+
+        # Dividing by g turns a product over the other items into one product over all. g is constant on a segment.
+        log_g = (self.log_g[..., 1:, :] + self.log_g[..., :-1, :]) / 2
+        per_g = (-log_g).exp()
+        product = rows(log_g).sum(1, keepdim=True).exp()
+        starts = torch.cat([self.a[..., :-1, :] * per_g, -self.b[..., :-1, :] * per_g], dim=4)
+        rises = torch.cat([self.a.diff(dim=3) * per_g, -self.b.diff(dim=3) * per_g], dim=4)
+        slopes = rows(torch.cat([self.slopes[1] * per_g, self.slopes[0] * per_g], dim=4))
+        others = (slopes.sum(1, keepdim=True) - slopes) * product.repeat(1, 1, 1, 2)
+        return (rows(starts) * others).sum(3) + points.in_segment * (rows(rises) * others).sum(3)
+
+    def swirl_limits(self) -> Tensor:
+        """The most that the swirls' flow can be, in size, at each node: (bidder kinds, item kinds, nodes)."""
+        layout = self.layout
+        counts = torch.as_tensor(np.bincount(layout.item_kind)).to(self.a)[:, None]
+        log_g = (self.log_g[..., 1:, :] + self.log_g[..., :-1, :]).amax((2, 3)) / 2
+        product = ((counts * log_g).sum(1, keepdim=True) - log_g).exp()
+        limits = self.a.new_zeros(())
+        for own, slope in ((self.a, self.slopes[1]), (self.b, self.slopes[0])):
+            steepest = slope.abs().amax((2, 3)) * (-log_g).exp()
+            others = ((counts * steepest).sum(1, keepdim=True) - steepest) * product
+            limits = limits + (own.abs() * others[:, :, None, None]).sum(4)
+        return limits.amax(2)
+
+
+def virtual_gains(points: Points, flow: Tensor) -> Tensor:
+    """Virtual value less cost, (bidders, items, profiles), for the flow at each face.
+
+    Flow down across a face discounts the type below it, and flow up adds to the type above. Ironing sends equal flow
+    both ways, which is valid in any amount that the two sides agree on, since allocations rise with values.
+    """
+    if len(flow) == 1:
+        return points.gains - points.steps[0] * flow[0]
+    ironed = points.ironing * (flow / points.tails.clamp_min(1e-30)).clamp(0, MOST_IRONING)
+    rents = points.steps[0] * flow[0].relu() - points.steps[1] * (-flow[1]).relu()
+    return points.gains - rents + ironed[1] - ironed[0]

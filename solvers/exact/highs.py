@@ -1,0 +1,139 @@
+"""HiGHS through its array interface, with its failures turned into errors."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import highspy
+import numpy as np
+from scipy.sparse import csr_array
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.errors import SolverError
+from mechopt.formulations.models.blocks import Program, Rows
+from mechopt.solvers.base import Deadline
+
+FEASIBILITY = 1e-9
+
+_FINISHED = {highspy.HighsModelStatus.kOptimal: True, highspy.HighsModelStatus.kTimeLimit: False}
+# Rare profiles have tiny costs, and are allocated at random unless those stay well above the dual tolerance.
+_LARGEST_COST = 1e6
+_OPTIONS = {
+    "primal_feasibility_tolerance": FEASIBILITY,
+    "dual_feasibility_tolerance": 1e-9,
+    "mip_feasibility_tolerance": 1e-8,
+    "mip_rel_gap": 1e-9,
+    "mip_abs_gap": 0.0,
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """`point` is None unless it is feasible. `multipliers` has one per row, and `bound` is a MIP's own ceiling."""
+
+    finished: bool
+    point: Floats | None
+    multipliers: Floats | None
+    bound: float
+
+
+def load(program: Program, cost_factor: float) -> Any:
+    """A silent HiGHS that holds the program, set to minimise `cost_factor` times its objective."""
+    highs = highspy.Highs()
+    set_options(highs, output_flag=False, small_matrix_value=1e-12)
+    count = len(program.objective)
+    columns = np.arange(count, dtype=np.int32)
+    check(highs.addVars(count, program.lower, program.upper), "load the variables")
+    check(highs.changeColsCost(count, columns, cost_factor * program.objective), "load the objective")
+    if program.integer.any():
+        check(highs.changeColsIntegrality(count, columns, program.integer.astype(np.uint8)), "mark the integers")
+    for rows in program.rows:
+        _add_rows(highs, rows)
+    return highs
+
+
+def write_program(program: Program, columns: list[str], rows: list[str], path: Path, *, maximise: bool) -> None:
+    """Write an LP or MPS file, by the path's suffix. Unless `maximise`, it minimises the negated objective."""
+    highs = load(program, 1.0 if maximise else -1.0)
+    model = highs.getLp()
+    model.col_names_, model.row_names_, model.model_name_ = columns, rows, "mechopt"
+    model.sense_ = highspy.ObjSense.kMaximize if maximise else highspy.ObjSense.kMinimize
+    check(highs.passModel(model), "name the model")
+    check(highs.writeModel(str(path)), "write the model")
+
+
+def set_options(highs: Any, **options: object) -> None:
+    for name, value in options.items():
+        check(highs.setOptionValue(name, value), f"set {name}")
+
+
+def check(status: Any, action: str) -> None:
+    if status == highspy.HighsStatus.kError:
+        raise SolverError(f"HiGHS could not {action}")
+
+
+def _add_rows(highs: Any, rows: Rows) -> None:
+    matrix = csr_array(rows.matrix)
+    matrix.sum_duplicates()
+    starts, columns = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32)
+    lower, upper = np.array(rows.lower), np.array(rows.upper)
+    check(highs.addRows(len(rows), lower, upper, matrix.nnz, starts, columns, matrix.data), f"load {rows.name}")
+
+
+class Session:
+    """A program that gains rows between runs. The simplex method resumes from its last basis."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._integer = bool(program.integer.any())
+        self._cost_factor = -_LARGEST_COST / (np.abs(program.objective).max() or 1.0)
+        self._highs = load(program, self._cost_factor)
+        set_options(self._highs, **_OPTIONS)
+
+    def add(self, rows: Rows) -> None:
+        old = self.program
+        self.program = Program(old.objective_name, old.objective, old.columns, (*old.rows, rows))
+        _add_rows(self._highs, rows)
+
+    def run(self, deadline: Deadline, **options: object) -> Run:
+        highs = self._highs
+        # The LP clock runs on across calls, and the MIP clock does not.
+        set_options(highs, time_limit=deadline.left + (0 if self._integer else highs.getRunTime()), **options)
+        with _stoppable(highs):
+            highs.run()
+        status, info, solution = highs.getModelStatus(), highs.getInfo(), highs.getSolution()
+        if status not in _FINISHED:
+            raise SolverError(f"HiGHS stopped with '{highs.modelStatusToString(status)}'; try --solver learned")
+        feasible = _FINISHED[status] or info.primal_solution_status == 2
+        return Run(
+            _FINISHED[status],
+            np.array(solution.col_value) if feasible else None,
+            np.array(solution.row_dual) / self._cost_factor if solution.dual_valid else None,
+            info.mip_dual_bound / self._cost_factor if self._integer and info.mip_node_count >= 0 else np.inf,
+        )
+
+
+@contextmanager
+def _stoppable(highs: Any) -> Iterator[None]:
+    """Let Ctrl-C stop a run. An exception raised inside a callback would corrupt HiGHS, so the handler sets a flag."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    pressed: list[bool] = []
+    callbacks = (highs.cbSimplexInterrupt, highs.cbIpmInterrupt, highs.cbMipInterrupt)
+    signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    for callback in callbacks:
+        callback.subscribe(lambda event: event.interrupt(bool(pressed)))
+    try:
+        yield
+    finally:
+        for callback in callbacks:
+            callback.clear()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if pressed:
+        raise KeyboardInterrupt

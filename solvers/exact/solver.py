@@ -1,0 +1,75 @@
+"""The exact solver: a closed form where there is one, and otherwise the LP or MIP."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.rules import Rules
+from mechopt.formulations.errors import NotApplicableError, TooLargeError, require_positive
+from mechopt.solvers.audit.audit import Auditor
+from mechopt.solvers.base import Ceiling, Deadline, Design
+from mechopt.solvers.baselines import BASELINES, VCG, Myerson
+from mechopt.solvers.bounds.surplus import full_surplus
+from mechopt.solvers.exact.lazy import Unfinished, plan, solve_lazily
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exact(Rules):
+    """The mechanism of highest revenue or welfare under the rules.
+
+    `closed_forms=False` sends even a one-item problem to the LP. At `time_limit` (seconds) the result has the status
+    "time_limit", a proven ceiling, and the best mechanism at hand that passes the audit.
+    """
+
+    time_limit: float | None = None
+    closed_forms: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive("time_limit", self.time_limit)
+
+    def obstacle(self, problem: Auction) -> NotApplicableError | TooLargeError | None:
+        """Why the problem cannot be solved exactly, if it cannot."""
+        return None if self._is_myersons(problem) or self._is_vickreys(problem) else self._lp_obstacle(problem)
+
+    def design(self, problem: Auction) -> Design:
+        deadline = Deadline(self.time_limit)
+        if self._is_myersons(problem):
+            design = Myerson().design(problem)
+            assert design.revenue is not None
+            ceiling = Ceiling(design.revenue, "Myerson's formula", attained=True)
+            return replace(design, status="optimal", ceiling=ceiling)
+        if self._is_vickreys(problem) and self._lp_obstacle(problem):
+            ceiling = full_surplus(problem, "welfare")
+            welfare = ceiling.upper_bound if ceiling.attained else None
+            return replace(VCG().design(problem), status="optimal", ceiling=ceiling, welfare=welfare)
+        result = solve_lazily(problem, self, deadline)
+        return self._best_at_hand(problem, result) if isinstance(result, Unfinished) else result
+
+    def _is_myersons(self, problem: Auction) -> bool:
+        simple = problem.items == 1 and problem.joint is None and not problem.budgets_bind
+        return self.closed_forms and simple and self.objective == "revenue"
+
+    def _is_vickreys(self, problem: Auction) -> bool:
+        return self.closed_forms and self.objective == "welfare" and not problem.budgets_bind
+
+    def _lp_obstacle(self, problem: Auction) -> NotApplicableError | TooLargeError | None:
+        try:
+            plan(problem, self)
+        except (NotApplicableError, TooLargeError) as error:
+            return error
+        return None
+
+    def _best_at_hand(self, problem: Auction, result: Unfinished) -> Design:
+        candidates = [] if result.incumbent is None else [result.incumbent]
+        for baseline in BASELINES.values():
+            with suppress(NotApplicableError):
+                candidates.append(baseline.design(problem))
+        auditor = Auditor(ic=self.ic, ir=self.ir, thorough=False)
+        candidates.sort(key=lambda design: -getattr(auditor.takings(problem, design.mechanism), self.objective))
+        best = next(design for design in candidates if auditor.audit(problem, design.mechanism).passed)
+        ceiling = replace(full_surplus(problem, self.objective), attained=False)
+        if result.upper_bound < ceiling.upper_bound:
+            ceiling = Ceiling(result.upper_bound, "dual bound at the time limit")
+        note = f"Stopped at the time limit. This is the best mechanism at hand that passes the audit: {best.method}."
+        return replace(best, status="time_limit", ceiling=ceiling, notes=(note,))

@@ -1,0 +1,1 @@
+"""Mechanisms trained in torch. Importing a solver does not import torch; running it does."""

@@ -1,0 +1,113 @@
+"""RegretNet's training: find each bidder's best lie, then push revenue up and the gain from those lies down."""
+
+import hashlib
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.mechanisms.neural import NeuralAuction, network_outcome
+from mechopt.solvers.base import Design
+from mechopt.solvers.learned.lagrangian import Lagrangian, LagrangianRun
+from mechopt.solvers.learned.regretnet import RegretNet
+from mechopt.solvers.training import Workbench, spreads, to_numpy
+
+_BATCH, _POOL = 128, 1 << 15
+_FRESH_LIES, _ASCENTS = 8, 3
+
+
+def train(problem: Auction, settings: RegretNet, bench: Workbench) -> Design:
+    trainer, target = _Trainer(problem, settings, bench), settings.regret_target
+    steps = max(1, round(settings.steps * settings.effort))
+    plan = Lagrangian(
+        steps=steps,
+        rate=3e-3,
+        period=min(25, steps),
+        multipliers=np.full(len(problem.bidders), 1.0),
+        penalty=lambda progress: 0.1 / (target * 10 ** max(0.0, 1 - progress / 0.6)),
+        allowance=lambda progress: target * 10 ** max(0.0, 1 - progress / 0.6),
+    )
+    described = repr((steps, settings.width, settings.depth, target, problem.unit_demand, problem.costs.tolist()))
+    identity = hashlib.sha256(described.encode() + trainer.pool.values.astype(np.float32).tobytes()).hexdigest()
+    run = LagrangianRun(plan, trainer.layers, [trainer.lies], identity)
+    finished = run.run("Training RegretNet", trainer.measure, bench.deadline, settings.checkpoint)
+
+    layers = tuple(map(to_numpy, trainer.layers))
+    mechanism = NeuralAuction(*problem.shape, layers, trainer.centres, trainer.spreads, problem.unit_demand)
+    history = np.reshape(run.history, (-1, 1 + len(problem.bidders))) * trainer.unit
+    notes = ["RegretNet is not truthful: its revenue assumes honest bids, and `verify` shows what lying gains."]
+    if not finished:
+        notes.append("Training stopped at the time limit; with a checkpoint, a rerun carries on.")
+    curves = {"revenue": history[:, 0], "regret seen in training": history[:, 1:].mean(1)}
+    return Design(mechanism, "approximate", "RegretNet", history=curves, notes=tuple(notes))
+
+
+class _Trainer:
+    def __init__(self, problem: Auction, settings: RegretNet, bench: Workbench) -> None:
+        self.problem, self.bench, self.seed = problem, bench, settings.seed
+        bidders, items = problem.shape
+        self.pool = pool = bench.pool(problem, _POOL)
+        self.centres, spread = np.average(pool.values, 0, pool.weights), spreads(pool, problem.value_scale)
+        self.spreads, self.unit = spread / 3.5, float(spread.mean())
+        self.scaling = bench.tensor(self.centres / self.unit), bench.tensor(self.spreads / self.unit)
+        self.values, self.weights = bench.tensor(pool.values / self.unit), bench.tensor(pool.weights)
+        self.costs = bench.tensor(problem.costs / self.unit)
+        self.low = bench.tensor([[m.lowest / self.unit for m in bidder.marginals] for bidder in problem.bidders])
+        self.high = self.values.amax(0)
+        self.lies = self.values.clone()
+        self.own = torch.eye(bidders, device=bench.device)[:, None, :, None]
+        sizes = [bidders * items, *[settings.width] * settings.depth, bidders * items * (1 + problem.unit_demand)]
+        self.layers = []
+        for inputs, outputs in pairwise(sizes):
+            self.layers += [
+                bench.random(2, inputs, outputs, scale=inputs**-0.5),
+                bench.random(2, 1, outputs, scale=0.1),
+            ]
+
+    def outcome(self, bids: Tensor, layers: list[Tensor]) -> tuple[Tensor, Tensor]:
+        return network_outcome(torch, layers, *self.scaling, bids, self.problem.unit_demand)
+
+    def utilities(self, values: Tensor, reports: Tensor, layers: list[Tensor]) -> Tensor:
+        """Each bidder's utility (tries, profiles, bidders) if it alone sends its part of `reports`."""
+        bids = values + self.own * (reports - values)[:, None]
+        allocation, payments = self.outcome(bids.flatten(0, 2), layers)
+        utility = (allocation.view_as(bids) * values).sum(4) - payments.view(bids.shape[:4])
+        return utility.diagonal(dim1=1, dim2=3)
+
+    def best_lies(self, step: int, rows: slice) -> Tensor:
+        """Start from the best of last time's lie, other profiles' values and corners, then climb."""
+        rng, values = np.random.default_rng([self.seed, step]), self.values[rows]
+        layers, shape = [layer.detach() for layer in self.layers], (_FRESH_LIES, *values.shape)
+        spread = self.scaling[1] * 3.5
+        with torch.no_grad():
+            others = self.values[self.bench.indices(rng.integers(len(self.values), size=shape[:2]))]
+            choices = torch.stack([others, values.expand(shape), self.low.expand(shape), self.high.expand(shape)])
+            fresh = choices.gather(0, self.bench.indices(rng.choice(4, (1, *shape), p=[0.4, 0.3, 0.15, 0.15])))[0]
+            fresh[:2] = values + spread * self.bench.tensor(rng.normal(0, 0.08, (2, *values.shape)))
+            reports = torch.cat([self.lies[None, rows], fresh]).clamp(self.low, self.high)
+            height, start = self.utilities(values, reports, layers).max(0)
+            best = reports.gather(0, start[None, ..., None].expand(1, *values.shape))[0]
+        point, stride = best, 0.05
+        for _ in range(_ASCENTS):
+            point = point.detach().requires_grad_()
+            worth = self.utilities(values, point[None], layers)[0]
+            (slope,) = torch.autograd.grad(worth.sum(), point)
+            with torch.no_grad():
+                best, height = torch.where((worth > height)[..., None], point, best), torch.maximum(height, worth)
+                point, stride = (point + stride * spread * slope.sign()).clamp(self.low, self.high), stride / 2
+        with torch.no_grad():
+            self.lies[rows] = torch.where(
+                (self.utilities(values, point[None], layers)[0] > height)[..., None], point, best
+            )
+        return self.lies[rows]
+
+    def measure(self, step: int) -> tuple[Tensor, Tensor]:
+        start = step * _BATCH % len(self.values)
+        rows = slice(start, start + _BATCH)
+        values, weights = self.values[rows], self.weights[rows]
+        lying = self.utilities(values, self.best_lies(step, rows)[None], self.layers)[0]
+        allocation, payments = self.outcome(values, self.layers)
+        regret = (lying - (allocation * values).sum(2) + payments).relu()
+        return weights @ (payments - allocation @ self.costs).sum(1) / len(values), weights @ regret / len(values)

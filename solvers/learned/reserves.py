@@ -1,0 +1,25 @@
+"""Tuning the reserves of VCG for unit-demand problems of any size."""
+
+import numpy as np
+
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.sampling import Sampler
+from mechopt.formulations.mechanisms.assignment import AssignmentAuction
+from mechopt.solvers.audit.tally import net_revenue
+from mechopt.solvers.training import Workbench, monopoly_prices, spreads
+
+
+def train(problem: Auction, bench: Workbench) -> AssignmentAuction:
+    """Move all monopoly prices by one multiple of each value's spread, found on two grids."""
+    count = 1 << int(np.clip(np.log2(2e6 / np.prod(problem.shape)), 5, 14))
+    sample = Sampler(problem).even(count, bench.rng)
+    prices, spread = monopoly_prices(problem), spreads(sample, problem.value_scale)
+
+    def auction(shift: float) -> AssignmentAuction:
+        return AssignmentAuction(*problem.shape, np.maximum(prices + shift * spread, problem.costs))
+
+    def revenue(shift: float) -> float:
+        return float(sample.weights @ net_revenue(problem, auction(shift)(sample.values)))
+
+    best = max(np.linspace(-0.2, 1.2, 15), key=revenue)
+    return auction(max(best + np.linspace(-0.08, 0.08, 9), key=revenue))

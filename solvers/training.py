@@ -1,0 +1,175 @@
+"""The torch loop that tunes truthful mechanisms and dual fields alike, and the samples that it runs on."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache, partial
+from math import cos, pi
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.sampling import Profiles, Sampler
+from mechopt.formulations.errors import InputError, SolverError
+from mechopt.formulations.priors.virtual_values import monopoly_price
+from mechopt.solvers.base import Deadline
+from mechopt.solvers.progress import steps
+
+_POOLED_BIDS = 1 << 23
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """Adam's rate falls along a cosine, and the softmax temperature geometrically.
+
+    A `paired` step takes two batches, one on each thread, which pays only when a batch is slow.
+    """
+
+    steps: int
+    batch: int
+    rate: float
+    temperatures: tuple[float, float] = (1.0, 1.0)
+    paired: bool = False
+
+
+class Workbench:
+    """One training run: its random stream, device and deadline. Use it in a `with` block.
+
+    torch runs on one thread inside. Its own pool gains nothing on tensors this small, and spins, so that on a busy
+    machine it is fifty times slower. Large steps are split between two threads of ours instead.
+    """
+
+    def __init__(self, seed: int, device: str, deadline: Deadline, effort: float = 1.0) -> None:
+        self.rng, self.deadline, self.effort = np.random.default_rng(seed), deadline, effort
+        try:
+            self.device = torch.device(device)
+            torch.zeros(1, device=self.device).cpu()
+        except (RuntimeError, AssertionError, ImportError) as error:
+            raise InputError(f"the device {device!r} cannot be used: {str(error).splitlines()[0][:120]}") from None
+        self.curve: list[float] = []
+
+    def __enter__(self) -> Self:
+        self._threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        self._helper = ThreadPoolExecutor(1)
+        self._gradients = torch.enable_grad()
+        self._gradients.__enter__()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._gradients.__exit__(*error)
+        self._helper.shutdown()
+        torch.set_num_threads(self._threads)
+
+    def both(self, work: Callable[[T], R], first: T, second: T) -> tuple[R, R]:
+        """`work` on two inputs at once."""
+        later = self._helper.submit(work, second)
+        return work(first), later.result()
+
+    def tensor(self, array: ArrayLike) -> Tensor:
+        return torch.as_tensor(np.array(array, dtype=np.float32, order="C"), device=self.device)
+
+    def indices(self, array: ArrayLike) -> Tensor:
+        return torch.as_tensor(np.array(array, dtype=np.int64, order="C"), device=self.device)
+
+    def parameter(self, array: ArrayLike) -> Tensor:
+        return self.tensor(array).requires_grad_()
+
+    def random(self, *shape: int, scale: float = 1.0) -> Tensor:
+        return self.parameter(self.rng.normal(size=shape) * scale)
+
+    def pool(self, problem: Auction, most: int = 1 << 19) -> Profiles:
+        """Training profiles, in blocks that are each evenly spread. The weights average 1."""
+        count = int(np.clip(_POOLED_BIDS // np.prod(problem.shape), 64, most))
+        drawn = Sampler(problem).even(1 << (count.bit_length() - 1), self.rng)
+        return Profiles(drawn.values, drawn.budgets, drawn.weights * len(drawn))
+
+    def maximise(
+        self,
+        label: str,
+        parameters: Sequence[Tensor],
+        objective: Callable[..., Tensor],
+        data: Sequence[Tensor],
+        schedule: Schedule,
+        project: Callable[[], object] = lambda: None,
+        unit: float = 1.0,
+        share_of_time: float = 1.0,
+    ) -> None:
+        """Maximise `objective(temperature, *batch)`, where each batch is a block of the last axis of `data`.
+
+        Near a deadline the schedule is compressed, so that training still ends cool.
+        """
+        optimiser = torch.optim.Adam(parameters, betas=(0.9, 0.99), fused=True, maximize=True)
+        size = min(schedule.batch, data[0].shape[-1])
+        batches = list(zip(*(torch.split(part, size, dim=-1) for part in data), strict=True))
+        batches = [tuple(part.contiguous() for part in batch) for batch in batches]
+        deadline = self.deadline.share(share_of_time)
+        allowed, (hot, cold) = deadline.left, schedule.temperatures
+        count = max(1, round(schedule.steps * self.effort))
+
+        def climb(temperature: float, position: int) -> tuple[Tensor, ...]:
+            value = objective(temperature, *batches[position % len(batches)])
+            return value.detach(), *torch.autograd.grad(value, parameters, materialize_grads=True)
+
+        reached = []
+        for step in steps(label, count):
+            progress = step / count if np.isinf(allowed) else max(step / count, 1 - deadline.left / (allowed or 1))
+            if progress >= 1:
+                break
+            optimiser.param_groups[0]["lr"] = schedule.rate * (0.02 + 0.49 * (1 + cos(pi * progress)))
+            temperature = hot * (cold / hot) ** progress
+            if schedule.paired:
+                results = self.both(partial(climb, temperature), 2 * step, 2 * step + 1)
+                value, *gradients = ((one + other) / 2 for one, other in zip(*results, strict=True))
+            else:
+                value, *gradients = climb(temperature, step)
+            for parameter, gradient in zip(parameters, gradients, strict=True):
+                parameter.grad = gradient.contiguous()
+            optimiser.step()
+            with torch.no_grad():
+                project()
+            reached.append(value)
+        curve = torch.stack(reached).cpu().double().numpy() * unit if reached else np.zeros(0)
+        if not np.isfinite(curve).all():
+            raise SolverError(f"{label} diverged; try another --seed")
+        self.curve += curve.tolist()
+
+
+def to_numpy(tensor: Tensor) -> Floats:
+    return tensor.detach().cpu().double().numpy()
+
+
+def rows_of(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, with a backward pass that is several times quicker."""
+    return table.index_select(0, rows.flatten()).view(*rows.shape, *table.shape[1:])
+
+
+def soft_choice(scores: Tensor, temperature: float, dim: int) -> tuple[Tensor, Tensor]:
+    """The softmax of `scores`, and their soft maximum."""
+    top = scores.detach().amax(dim, keepdim=True)
+    # The floor keeps subnormal numbers, which are very slow on some processors, out of both passes.
+    odds = ((scores - top) / temperature).clamp_min(-40).exp()
+    total = odds.sum(dim, keepdim=True)
+    return odds / total, (top + temperature * total.log()).squeeze(dim)
+
+
+def spreads(pool: Profiles, fallback: float) -> Floats:
+    """How widely each value varies, (bidders, items): four mean deviations, which is the range if it is uniform."""
+    sample = pool[: 1 << 14]
+    deviations = np.abs(sample.values - np.average(sample.values, 0, sample.weights))
+    spread = 4 * np.average(deviations, 0, sample.weights)
+    return np.asarray(np.maximum(spread, 0.02 * spread.max()) if spread.max() > 1e-9 * fallback else spread + fallback)
+
+
+def monopoly_prices(problem: Auction) -> Floats:
+    """The best price for each (bidder, item) alone. Training starts there, close to item-wise Myerson."""
+    price = cache(monopoly_price)
+    return np.array([list(map(price, bidder.marginals, problem.costs)) for bidder in problem.bidders])
