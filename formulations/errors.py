@@ -35,6 +35,11 @@ def located(place: object) -> Iterator[None]:
         raise type(error)(f"{place}: {error}") from error.__cause__
 
 
+def printable(text: object) -> str:
+    """A user's text on one line, with no control codes."""
+    return "".join(character if character.isprintable() else " " for character in str(text))
+
+
 def suggestion(word: object, choices: Any) -> str:
     """The end of a message about an unknown word: the nearest choice, or all of them."""
     names = [str(choice) for choice in choices]

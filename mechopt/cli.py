@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 import mechopt as mo
 from mechopt.files.disk import replacing, require_writable
+from mechopt.formulations.errors import printable
 
 if TYPE_CHECKING:
     from mechopt.report.page import Result
@@ -236,8 +237,7 @@ def main() -> None:
     try:
         app()
     except mo.MechoptError as error:
-        message = "".join(character if character.isprintable() else " " for character in str(error))
-        typer.echo(f"mechopt: {message}", err=True)
+        typer.echo(f"mechopt: {printable(error)}", err=True)
         sys.exit(2 if isinstance(error, mo.InputError) else 3)
     except MemoryError:
         typer.echo("mechopt: out of memory; try a smaller problem, or --solver learned", err=True)

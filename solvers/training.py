@@ -109,8 +109,8 @@ class Workbench:
         """
         optimiser = torch.optim.Adam(parameters, betas=(0.9, 0.99), fused=True, maximize=True)
         size = min(schedule.batch, data[0].shape[-1])
-        batches = list(zip(*(torch.split(part, size, dim=-1) for part in data), strict=True))
-        batches = [tuple(part.contiguous() for part in batch) for batch in batches]
+        starts = range(0, data[0].shape[-1], size)
+        batches = [[part[..., start : start + size].contiguous() for part in data] for start in starts]
         deadline = self.deadline.share(share_of_time)
         allowed, (hot, cold) = deadline.left, schedule.temperatures
         count = max(1, round(schedule.steps * self.effort))

@@ -41,15 +41,26 @@ class DesignSpace:
         labels = np.column_stack([folding.places(cells), items])
         shares = Columns("allocation", labels, np.zeros(len(cells)), np.ones(len(cells)), self.rules.deterministic)
 
-        cells = folding.leading_cells
-        best = problem.best_value(self.values[cells])
-        lower = np.zeros(len(cells))
-        if self.rules.interim:
-            # Independent bidders may as well pay their average, so then no payment need pass the best value.
-            averaged = self.rules.ic == "bic" and problem.joint is None
-            lower = -np.minimum(folding.budgets[cells] / self.unit, best if averaged else np.inf)
-        upper = np.full(len(cells), np.inf) if problem.subsidies else best
-        return shares, Columns("utility", folding.places(cells), lower, upper)
+        return shares, Columns("utility", folding.places(folding.leading_cells), *self._utility_range())
+
+    def _utility_range(self) -> tuple[Floats, Floats]:
+        """Bounds that some optimum meets. They keep a solver from running away on profiles too rare to notice.
+
+        Only dependent bidders can usefully be made to bet on their rivals, at stakes that have no limit.
+        """
+        problem, rules, cells = self.problem, self.rules, self.folding.leading_cells
+        best, independent = problem.best_value(self.values[cells]), problem.joint is None
+        # Truthfulness keeps the utilities of one budget level within twice the best value of the next level's.
+        levels = max(len(np.unique(block.types.budgets)) for block in self.folding.blocks)
+        spread = (2 * levels + 2) * best.max()
+        lower, upper = np.zeros(len(cells)), best
+        if rules.interim:
+            # A Bayesian bidder may as well pay its average, which is at most its best value.
+            stake = np.inf if not independent else best if rules.ic == "bic" else spread
+            lower = -np.minimum(self.folding.budgets[cells] / self.unit, stake)
+        if problem.subsidies:
+            upper = np.full(len(cells), spread if independent or (rules.ic == "dsic" and not rules.interim) else np.inf)
+        return lower, upper
 
     def objective(self, objective: Objective) -> Floats:
         folding = self.folding

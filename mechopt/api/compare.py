@@ -9,7 +9,7 @@ from mechopt.api.options import Options, configured, named_solver, require_probl
 from mechopt.api.solve import ceiling_notes
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
-from mechopt.formulations.errors import NotApplicableError, TooLargeError
+from mechopt.formulations.errors import NotApplicableError, TooLargeError, printable
 from mechopt.report.page import Page, Result, amount, regret_text
 from mechopt.solvers.audit.audit import Audit, Auditor
 from mechopt.solvers.audit.exhaustive import exhaustible
@@ -52,7 +52,7 @@ class Row:
 
     @property
     def label(self) -> str:
-        return self.name + " (approximate)" * (self.design.status == "approximate")
+        return printable(self.name) + " (approximate)" * (self.design.status == "approximate")
 
     def to_dict(self) -> dict[str, Any]:
         record: dict[str, Any] = {"name": self.name, "method": self.design.method, "status": self.design.status}

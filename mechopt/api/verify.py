@@ -8,6 +8,7 @@ from mechopt.api.options import require_problem
 from mechopt.api.solve import ceiling_notes
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Incentives, Participation, Rules
+from mechopt.formulations.errors import printable
 from mechopt.report.page import Page, Result, amount, basis
 from mechopt.solvers.audit.audit import Audit, Auditor
 from mechopt.solvers.audit.witness import Witness
@@ -159,7 +160,7 @@ def verify(
             known, optimum = [design.ceiling], design.mechanism if design.status == "optimal" else None
         highest = bounder.relaxed(problem, deadline, *filter(None, known))
     name = name or getattr(mechanism, "__name__", type(mechanism).__name__)
-    return Verification(problem, str(name), mechanism, rules, audit, highest, optimum, perf_counter() - started)
+    return Verification(problem, printable(name), mechanism, rules, audit, highest, optimum, perf_counter() - started)
 
 
 def assert_no_violation(problem: Auction, mechanism: Any, **settings: Any) -> Verification:

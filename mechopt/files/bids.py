@@ -50,9 +50,9 @@ def _seating(table: Table, bidders: int) -> tuple[Ints, pd.DataFrame]:
     count = len(table.cells)
     auction = table.text("auction") if table.find("auction") else pd.Series(np.arange(count) // bidders + 1)
     numbers, names = pd.factorize(auction)
-    if len(wrong := np.flatnonzero((sizes := np.bincount(numbers)) != bidders)):
+    if wrong := np.flatnonzero((sizes := np.bincount(numbers)) != bidders).tolist():
         raise InputError(
-            f"auction {names[int(wrong[0])]} has {sizes[wrong[0]]} rows, but the mechanism has {bidders} bidders"
+            f"auction {names[wrong[0]]} has {sizes[wrong[0]]} rows, but the mechanism has {bidders} bidders"
         )
     rows = np.argsort(numbers, kind="stable").reshape(-1, bidders)
     bidder = np.empty(count, dtype=object)

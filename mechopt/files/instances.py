@@ -24,11 +24,11 @@ def write_instance(program: Program, unit: float, path: PathLike) -> float:
     remark = f"mechopt: expected {program.objective_name} is the optimum times {sign:g}\n"
     with replacing(path) as draft:
         body = draft.with_name(f"body-of-{draft.stem}{suffix}")
-        write_program(program, _names(program.columns), _names(program.rows), body, maximise=maximise)
+        write_program(program, columns := _names(program.columns), _names(program.rows), body, maximise=maximise)
         with body.open("rb") as source, draft.open("wb") as target:
             target.write(("\\ " if maximise else "* ").encode() + remark.encode())
             if maximise:
-                target.write(_portable_lp(source.read()))
+                target.write(_portable_lp(source.read(), columns[0]))
             else:
                 shutil.copyfileobj(source, target)
             # HiGHS does not notice a full disk.
@@ -38,8 +38,9 @@ def write_instance(program: Program, unit: float, path: PathLike) -> float:
     return sign
 
 
-def _portable_lp(text: bytes) -> bytes:
-    """CBC ignores the short section names that HiGHS writes."""
+def _portable_lp(text: bytes, any_column: str) -> bytes:
+    """CBC ignores the short section names that HiGHS writes, and GLPK rejects an empty objective."""
+    text = text.replace(b" obj: \n", b" obj: 0 %s\n" % any_column.encode(), 1)
     return text.replace(b"\nbin\n", b"\nbinaries\n").replace(b"\ngen\n", b"\ngenerals\n").replace(b"\nsemi\n", b"\n")
 
 

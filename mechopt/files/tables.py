@@ -4,8 +4,10 @@ import csv
 import gzip
 import io
 import re
+import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -112,7 +114,7 @@ def read_table(
     with reading(path):
         text = _read_text(path, encoding)
         separator, header_row, header = _find_header(text, columns, width)
-        try:
+        with _parsing():
             cells = pd.read_csv(
                 io.StringIO(text),
                 sep=separator,
@@ -125,8 +127,6 @@ def read_table(
                 skip_blank_lines=False,
                 skipinitialspace=True,
             )
-        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-            raise InputError(f"the rows do not fit the header: {str(error).split('error: ')[-1].strip()}") from None
         cells.index = pd.RangeIndex(header_row + 2, header_row + 2 + len(cells))
         filled = cells.apply(lambda column: column.str.strip() != "")
         if (overflow := filled.iloc[:, -1]).any():
@@ -138,6 +138,19 @@ def read_table(
         if cells.empty:
             raise InputError("there are no rows below the header")
     return Table(path, cells, separator, decimal)
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    """pandas only warns when it drops the surplus cells of a first row."""
+    try:
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            yield
+    except pd.errors.ParserWarning:
+        raise InputError("the first row below the header has more cells than the header") from None
+    except pd.errors.ParserError as error:
+        detail = re.sub(r"Expected \d+ fields in line (\d+), saw \d+", r"row \1 has more cells", str(error))
+        raise InputError(f"the rows do not fit the header: {detail.split('error: ')[-1].strip()}") from None
 
 
 def _read_text(path: Path, encoding: str) -> str:

@@ -9,6 +9,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
+from mechopt.formulations.errors import printable
 from mechopt.report.page import Page
 from mechopt.solvers.progress import Advance, listening
 
@@ -36,7 +37,7 @@ def as_text(page: Page) -> str:
 
 def _plain(text: str) -> Text:
     """Neither markup nor control codes in a user's names may act."""
-    return Text("".join(character if character.isprintable() else " " for character in text))
+    return Text(printable(text))
 
 
 @contextmanager

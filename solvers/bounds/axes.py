@@ -7,7 +7,7 @@ import numpy as np
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.priors.building import Prior
 from mechopt.formulations.priors.finite import Finite
-from mechopt.formulations.priors.virtual_values import ironed_virtual_values, virtual_values
+from mechopt.formulations.priors.virtual_values import virtual_values
 
 
 class Axis:
@@ -32,12 +32,17 @@ class Axis:
 
     @cached_property
     def ironing(self) -> Floats:
-        """At each edge, how far the revenue curve of a finite prior lies below its concave hull."""
-        if not self.finite:
-            return np.zeros(len(self.edges))
-        _, masses, virtual = virtual_values(self.prior)
-        lift = np.cumsum((masses * (ironed_virtual_values(self.prior)[2] - virtual))[::-1])[:-1]
-        return np.concatenate([[0.0], np.where(lift > 1e-12 * self.highs[0], lift, 0.0), [0.0]])
+        """At each edge, how far the revenue curve lies below its concave hull."""
+        from scipy.optimize import isotonic_regression
+
+        virtual = self.highs - self.up * (self.edges[:-1] if self.finite else self.edges[1:])
+        ironed = isotonic_regression(virtual, weights=self.masses, increasing=False).x
+        lift = np.cumsum(self.masses * (ironed - virtual))[:-1]
+        return np.concatenate([[0.0], np.where(lift > 1e-7 * self.prior.mean, lift, 0.0), [0.0]])
+
+    @cached_property
+    def irons_continuously(self) -> bool:
+        return not self.finite and bool(self.ironing.any())
 
     def bins(self, tails: Floats) -> Ints | int:
         return np.searchsorted(self.edges[1:-1], tails, side="right") if len(self.masses) > 1 else 0

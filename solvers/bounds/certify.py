@@ -64,7 +64,7 @@ def certify(field: Field, samples: int, bench: Workbench, deadline: Deadline) ->
     def draw(rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Weighted virtual surpluses, and controls of mean 0: powers of the highest quantiles, and the weight."""
         tails, weights = envelope.draw(rng.random((bidders * items + 1, batch)))
-        points = layout.points(tails, bench.device)
+        points = field.ironed(layout.points(tails, bench.device))
         gains = virtual_gains(points, field.cascade(points) + field.swirls(points))
         top = 1 - tails.min(0)
         controls = [np.mean(top**power, 0) * weights - bidders / (bidders + power) for power in _POWERS]

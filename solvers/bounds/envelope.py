@@ -4,6 +4,7 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.sampling import Tilt
+from mechopt.solvers.bounds.axes import Axis
 from mechopt.solvers.bounds.field import MOST_IRONING
 from mechopt.solvers.bounds.layout import Layout
 
@@ -19,14 +20,11 @@ class Envelope:
         tables = {}
         for kind, axes in enumerate(layout.axes):
             for lot, nodes in enumerate(layout.nodes[kind]):
-                axis = axes[layout.item_kind.index(lot)]
-                heights = axis.highs + MOST_IRONING * axis.ironing[1:] / axis.masses
+                item = layout.item_kind.index(lot)
+                axis = axes[item]
+                heights = axis.highs + MOST_IRONING * _ironing(axis, layout.cuts[kind][layout.item_class[item]])
                 if swirl_limits is not None:
-                    limits = swirl_limits[kind, lot, : len(nodes)]
-                    at_edges = np.interp(axis.edges, nodes, limits)
-                    largest = np.maximum(at_edges[1:], at_edges[:-1])
-                    np.maximum.at(largest, axis.bins(nodes[1:-1]) + np.zeros(len(nodes) - 2, int), limits[1:-1])
-                    heights = heights + axis.down * largest
+                    heights = heights + axis.down * _largest(axis, nodes, swirl_limits[kind, lot, : len(nodes)])
                 tables[kind, lot] = axis.edges[::-1], heights[::-1] / layout.unit
         coordinates = [tables[kind, lot] for kind in layout.bidder_kind for lot in layout.item_kind]
         tilt = Tilt(*zip(*coordinates, strict=True))
@@ -40,3 +38,21 @@ class Envelope:
             (uniforms[:-1], np.ones(uniforms.shape[1])) if self._tilt is None else self._tilt.apply(uniforms)
         )
         return tails.reshape(*self.shape, -1), weights
+
+
+def _ironing(axis: Axis, cuts: Floats) -> Floats:
+    """The most that ironing with a gate of 1 adds in each bin."""
+    if axis.finite:
+        return axis.ironing[1:] / axis.masses
+    steepness = 1 / np.diff(cuts)
+    at_cuts = np.maximum(np.append(steepness, 0), np.append(0, steepness))
+    lift = np.maximum(axis.ironing[1:], axis.ironing[:-1])
+    return np.abs(np.diff(axis.ironing)) / axis.masses + lift * _largest(axis, cuts, at_cuts)
+
+
+def _largest(axis: Axis, nodes: Floats, heights: Floats) -> Floats:
+    """The maximum over each bin of the function that is linear between `nodes`."""
+    at_edges = np.interp(axis.edges, nodes, heights)
+    largest: Floats = np.maximum(at_edges[1:], at_edges[:-1])
+    np.maximum.at(largest, np.searchsorted(axis.edges[1:-1], nodes), heights)
+    return largest

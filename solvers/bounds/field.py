@@ -10,7 +10,7 @@ Ours is the sum of two parts that are valid by their form:
   Since a and b vanish at both ends, the boundary is untouched. The product form sums all pairs in O(items).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,10 +39,24 @@ class Field:
     @cached_property
     def inflow(self) -> Tensor:
         """The cascade's flow through a cell's upper face, which is the outflow of the cell above."""
-        above, symbols = self.layout.above, self.outflow.shape[2]
-        source = torch.as_tensor(np.where(above < 0, above.size, above * symbols + np.arange(symbols) - 1))
-        flat = torch.nn.functional.pad(self.outflow.flatten(1), (0, 1))
-        return flat.index_select(1, source.flatten().to(flat.device)).view_as(self.outflow)
+        return self._from_above(self.outflow)
+
+    def _from_above(self, table: Tensor) -> Tensor:
+        """For each slot, the entry of the slot above it, or 0 at the top."""
+        source = torch.as_tensor(self.layout.slot_above, device=table.device)
+        return torch.nn.functional.pad(table.flatten(1), (0, 1)).index_select(1, source).view_as(table)
+
+    def ironed(self, points: Points) -> Points:
+        """The points, with continuous priors ironed in proportion to the cascade's flow through their cell."""
+        if not self.layout.irons:
+            return points
+        floors = np.array([np.concatenate([cuts[1:] for cuts in kind]) for kind in self.layout.cuts])
+        lower = (self.outflow / torch.as_tensor(floors).to(self.outflow)[:, None]).clamp_max(MOST_IRONING)
+        at_top = torch.as_tensor(self.layout.above < 0, device=lower.device)
+        gates = torch.stack(
+            [torch.where(at_top, lower, self._from_above(lower)).take(points.slot), lower.take(points.slot)]
+        )
+        return replace(points, gains=points.gains + (points.cell_ironing * gates).sum(0))
 
     @cached_property
     def slopes(self) -> tuple[Tensor, Tensor]:

@@ -23,13 +23,15 @@ _SYNERGY = 0.2
 class Points:
     """Profiles with all that a field needs, each (bidders, items, profiles). Money is in the layout's unit.
 
-    A finite value is an interval of tails, so positions have a last axis: its upper face, then its lower one.
-    If every prior is continuous that axis has length 1.
+    A finite value is an interval of tails, so positions have a first axis: its upper face, then its lower one.
+    If every prior is continuous that axis has length 1. `cell_ironing` has one for the two faces of the cascade's
+    cell, and none if no continuous prior needs ironing.
     """
 
     gains: Tensor
     steps: Tensor
     ironing: Tensor
+    cell_ironing: Tensor
     tails: Tensor
     slot: Tensor
     in_cell: Tensor
@@ -60,6 +62,7 @@ class Layout:
         self.cuts = [[axes[g[0]].cuts(k) for g, k in zip(self.index.groups, levels, strict=True)] for axes in self.axes]
         self.nodes = [[axes[lot[0]].cuts(_SEGMENTS) for lot in lots] for axes in self.axes]
         self.has_faces = any(axis.finite for axis in axis_of.values())
+        self.irons = any(axis.irons_continuously for axis in axis_of.values())
         self.rival_levels = _RIVAL_LEVELS if sees_rivals and len(problem.bidders) > 1 else 1
         self.swirl_shape = (len(groups), len(lots), self.rival_levels, _SEGMENTS)
         self._means = np.array([[axis.prior.mean for axis in self.axes[kind]] for kind in self.bidder_kind])
@@ -86,6 +89,12 @@ class Layout:
         return above
 
     @cached_property
+    def slot_above(self) -> Ints:
+        """For each (cell, symbol) in turn, the position of the one across its upper face, or one past the last."""
+        symbols = self.first_symbol[-1]
+        return np.where(self.above < 0, self.above.size, self.above * symbols + np.arange(symbols) - 1).ravel()
+
+    @cached_property
     def widths(self) -> Floats:
         """(bidder kinds, symbols)."""
         return np.array([np.concatenate([np.diff(cuts) for cuts in kind]) for kind in self.cuts])
@@ -100,6 +109,7 @@ class Layout:
         problem, faces = self.problem, 1 + self.has_faces
         values, levels, segment = np.empty(tails.shape), np.empty(tails.shape, int), np.empty(tails.shape, int)
         steps, ironing, ends, in_cell, in_segment = np.zeros((5, faces, *tails.shape), dtype=np.float32)
+        cell_ironing = np.zeros((2 * self.irons, *tails.shape), dtype=np.float32)
         for (bidder, item), _ in np.ndenumerate(tails[..., 0]):
             at, kind = (slice(None), bidder, item), self.bidder_kind[bidder]
             axis, middle = self.axes[kind][item], tails[bidder, item]
@@ -113,7 +123,14 @@ class Layout:
             ends[at] = span
             for face, step in enumerate((axis.up, axis.down)[:faces]):
                 steps[face, bidder, item] = step[bins] / self.unit
-            levels[bidder, item], in_cell[at] = _place(self.cuts[kind][self.item_class[item]], span)
+            cuts = self.cuts[kind][self.item_class[item]]
+            levels[bidder, item], in_cell[at] = _place(cuts, span)
+            if axis.irons_continuously:
+                # The derivative of the lift times a gate that is linear between the cell's faces.
+                slope = (axis.ironing[bins + 1] - axis.ironing[bins]) / axis.masses[bins]
+                lift = (axis.ironing[bins] + slope * (middle - axis.edges[bins])) / np.diff(cuts)[levels[bidder, item]]
+                along = in_cell[0, bidder, item]
+                cell_ironing[at] = np.array([slope * (1 - along) - lift, slope * along + lift]) / self.unit
             segment[bidder, item], in_segment[at] = _place(self.nodes[kind][self.item_kind[item]], span)
 
         kinds = np.array(self.bidder_kind)[:, None, None]
@@ -126,7 +143,7 @@ class Layout:
         pair = kinds * self.swirl_shape[1] + np.array(self.item_kind)[:, None]
         segment += (pair * self.rival_levels + self._rivals_level(values)) * _SEGMENTS
         gains = ((values - problem.costs[:, None]) / self.unit).astype(np.float32)
-        parts = (gains, steps, ironing, ends, slot, in_cell, segment, in_segment)
+        parts = (gains, steps, ironing, cell_ironing, ends, slot, in_cell, segment, in_segment)
         return Points(*(torch.as_tensor(part, device=device) for part in parts))
 
     def _rivals_level(self, values: Floats) -> Ints | int:

@@ -134,14 +134,14 @@ def tune(layout: Layout, bench: Workbench, samples: int) -> Field:
         field = Field(layout, cascade.outflow(), *(table * 0 for table in swirls.tables()))
 
     def with_cascade(temperature: float, weights: Tensor, *parts: Tensor) -> Tensor:
-        points = Points(*parts)
-        return -ceiling(temperature, points, replace(field, outflow=cascade.outflow()).cascade(points), weights)
+        points, flowing = Points(*parts), replace(field, outflow=cascade.outflow())
+        return -ceiling(temperature, flowing.ironed(points), flowing.cascade(points), weights)
 
     label, first = "Tuning the dual field", schedule(250, 1 << 17, 0.02, paired=False)
     bench.maximise(label, cascade.network.parameters(), with_cascade, data, first, share_of_time=0.3)
     with torch.no_grad():
         field = replace(field, outflow=cascade.outflow())
-        settled = field.cascade(pool)
+        data = [field.cascade(pool), data[0], *field.ironed(pool).tensors()]
 
     def with_swirls(temperature: float, settled: Tensor, weights: Tensor, *parts: Tensor) -> Tensor:
         points, swirling = Points(*parts), Field(layout, field.outflow, *swirls.tables())
@@ -152,8 +152,6 @@ def tune(layout: Layout, bench: Workbench, samples: int) -> Field:
         return field
     # Each kind of bidder and item has tables of its own, which makes a step slower.
     steps = int(2000 / (1 + np.prod(layout.swirl_shape) / 8000))
-    bench.maximise(
-        label, swirls.parameters(), with_swirls, [settled, *data], schedule(steps, 1 << 14, 0.012, paired=True)
-    )
+    bench.maximise(label, swirls.parameters(), with_swirls, data, schedule(steps, 1 << 14, 0.012, paired=True))
     with torch.no_grad():
         return Field(layout, field.outflow, *swirls.tables())

@@ -4,7 +4,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,13 @@ FEASIBILITY = 1e-9
 
 _FINISHED = {highspy.HighsModelStatus.kOptimal: True, highspy.HighsModelStatus.kTimeLimit: False}
 # Rare profiles have tiny costs, and are allocated at random unless those stay well above the dual tolerance.
-_LARGEST_COST = 1e6
+# Needlessly large costs, though, put that tolerance below the rounding error.
+_SMALLEST_COST, _LARGEST_COST = 1e-2, (1.0, 1e6)
+_FALLBACKS: list[tuple[float, dict[str, object]]] = [
+    (1e3, {"solver": "ipx"}),
+    (1e2, {"presolve": "off"}),
+    (1.0, {"simplex_strategy": 4}),
+]
 _OPTIONS = {
     "primal_feasibility_tolerance": FEASIBILITY,
     "dual_feasibility_tolerance": 1e-9,
@@ -90,31 +96,43 @@ class Session:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._integer = bool(program.integer.any())
-        self._cost_factor = -_LARGEST_COST / (np.abs(program.objective).max() or 1.0)
-        self._highs = load(program, self._cost_factor)
-        set_options(self._highs, **_OPTIONS)
+        self._fallbacks = iter(_FALLBACKS)
+        costs = np.abs(program.objective[program.objective != 0])
+        self._load(float(np.clip(_SMALLEST_COST * costs.max() / costs.min(), *_LARGEST_COST)) if len(costs) else 1, {})
 
     def add(self, rows: Rows) -> None:
-        old = self.program
-        self.program = Program(old.objective_name, old.objective, old.columns, (*old.rows, rows))
+        self.program = replace(self.program, rows=(*self.program.rows, rows))
         _add_rows(self._highs, rows)
 
-    def run(self, deadline: Deadline, **options: object) -> Run:
-        highs = self._highs
-        # The LP clock runs on across calls, and the MIP clock does not.
-        set_options(highs, time_limit=deadline.left + (0 if self._integer else highs.getRunTime()), **options)
-        with _stoppable(highs):
-            highs.run()
-        status, info, solution = highs.getModelStatus(), highs.getInfo(), highs.getSolution()
-        if status not in _FINISHED:
-            raise SolverError(f"HiGHS stopped with '{highs.modelStatusToString(status)}'; try --solver learned")
-        feasible = _FINISHED[status] or info.primal_solution_status == 2
+    def start_afresh(self) -> bool:
+        """After numerical trouble, reload the program with other settings. False once none are left."""
+        if (fallback := next(self._fallbacks, None)) is not None:
+            self._load(*fallback)
+        return fallback is not None
+
+    def run(self, deadline: Deadline) -> Run:
+        while True:
+            highs = self._highs
+            # The LP clock runs on across calls, and the MIP clock does not.
+            set_options(highs, time_limit=deadline.left + (0 if self._integer else highs.getRunTime()))
+            with _stoppable(highs):
+                highs.run()
+            if (status := highs.getModelStatus()) in _FINISHED:
+                break
+            if not self.start_afresh():
+                raise SolverError(f"HiGHS stopped with '{highs.modelStatusToString(status)}'; try --solver learned")
+        info, solution = highs.getInfo(), highs.getSolution()
         return Run(
             _FINISHED[status],
-            np.array(solution.col_value) if feasible else None,
+            np.array(solution.col_value) if _FINISHED[status] or info.primal_solution_status == 2 else None,
             np.array(solution.row_dual) / self._cost_factor if solution.dual_valid else None,
             info.mip_dual_bound / self._cost_factor if self._integer and info.mip_node_count >= 0 else np.inf,
         )
+
+    def _load(self, largest_cost: float, options: dict[str, object]) -> None:
+        self._cost_factor = -largest_cost / (np.abs(self.program.objective).max() or 1.0)
+        self._highs = load(self.program, self._cost_factor)
+        set_options(self._highs, **_OPTIONS, **({} if self._integer else options))
 
 
 @contextmanager

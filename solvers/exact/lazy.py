@@ -85,7 +85,11 @@ def solve_lazily(problem: Auction, rules: Rules, deadline: Deadline) -> Design |
             if not run.finished:
                 return Unfinished(ceiling, _decoded(space, run.point) if settled else None)
             if settled:
-                return _confirmed(space, run.point, max(gain, session.program.worst_violation(run.point)), ceiling)
+                try:
+                    return _confirmed(space, run.point, max(gain, session.program.worst_violation(run.point)), ceiling)
+                except SolverError:
+                    if not session.start_afresh():
+                        raise
             session.add(tempting)
             session.add(limits.subset(negative))
             waiting &= ~negative

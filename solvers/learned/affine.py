@@ -64,6 +64,8 @@ class _Trainer:
 
         self.sources = [bench.indices(sources) for sources in states.sources]
         self.counts = bench.tensor(states.counts)
+        totals = states.counts.sum(2)
+        self.sizes_held = bench.tensor((totals == np.unique(totals)[:, None, None]).mean(2))
         self.class_members = bench.tensor(np.equal.outer(np.arange(max(item_class) + 1), item_class))
         pairs = [np.unique(states.without(i), return_inverse=True) for i in range(len(problem.bidders))]
         self.rival_states = bench.indices([rivals for rivals, _ in pairs])
@@ -100,7 +102,7 @@ class _Trainer:
         schedule = Schedule(
             steps=int(effort * 2000),
             batch=2048 if len(scores) < 150 else 1024 if len(scores) < 500 else 512,
-            rate=0.005 if self.unlike else 0.02,
+            rate=0.005 if self.unlike else 0.01,
             temperatures=(0.015 * fine if self.unlike else 0.04, 0.008 * fine),
         )
         bench.maximise(
@@ -162,7 +164,10 @@ class _Trainer:
         bonus = bonus.new_full(self.rival_states.shape, _NOWHERE).scatter_reduce(1, self.rival_position, bonus, "amax")
         _, without = soft_choice(rows_of(scores, self.rival_states) + bonus[..., None], temperature, 1)
         utilities = (1 / bidder_weights) @ (best - without)
-        return (((chances * surplus).sum(0) - utilities) * weights).mean()
+        # A bundle size that nobody picks gets no gradient and never comes back, so a fading barrier keeps each in use.
+        usage = self.sizes_held @ chances.mean(1)
+        barrier = temperature**2 * usage.log().mean()
+        return (((chances * surplus).sum(0) - utilities) * weights).mean() + barrier
 
 
 def _boost_features(counts: Ints, groups: Classes) -> list[Ints]:

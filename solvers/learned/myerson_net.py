@@ -11,18 +11,21 @@ from torch import Tensor
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.problem import Auction
-from mechopt.formulations.auction.symmetry import alike_bidders, alike_items, class_of
+from mechopt.formulations.auction.symmetry import alike_bidders, alike_items, class_of, singletons
 from mechopt.formulations.mechanisms.scoring import ScoreAuction, step_curve
 from mechopt.formulations.priors.building import Prior
 from mechopt.formulations.priors.finite import Finite
 from mechopt.solvers.training import Schedule, Workbench, monopoly_prices, soft_choice, spreads, to_numpy
 
 _GROUPS, _LINES = 5, 10
-_LOG_SLOPE_RANGE = 2.5
+_LOG_SLOPE_RANGE = 3.0
+_UNTIED_BIDDERS = 8
 
 
 def train(problem: Auction, bench: Workbench) -> ScoreAuction:
-    groups, lots = alike_bidders(problem), alike_items(problem)
+    # Alike bidders with one increasing transform can only learn a reserve. With their own, they can also iron.
+    groups = singletons(len(problem.bidders)) if len(problem.bidders) <= _UNTIED_BIDDERS else alike_bidders(problem)
+    lots = alike_items(problem)
     curve_of = np.add.outer(np.array(class_of(groups)) * len(lots), class_of(lots))
     leaders = [lot[0] for lot in lots]
     priors = [problem.bidders[group[0]].marginals[item] for group in groups for item in leaders]
@@ -33,7 +36,7 @@ def train(problem: Auction, bench: Workbench) -> ScoreAuction:
     centres = centre[[group[0] for group in groups]].ravel()
 
     shape = (len(groups), len(lots), _GROUPS, _LINES)
-    log_slopes, biases = bench.random(*shape, scale=0.2), bench.random(*shape, scale=0.02)
+    log_slopes, biases = bench.random(*shape, scale=0.7), bench.random(*shape, scale=0.1)
     shared_log_slope, shared_bias = (bench.random(*shape[:2], 1, 1, scale=0.0) for _ in range(2))
     kind = bench.indices(class_of(groups))
     margins, worth = bench.tensor((centre - sale.costs) / units)[..., None], units * [len(lot) for lot in lots]

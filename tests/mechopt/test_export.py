@@ -1,0 +1,72 @@
+import re
+import shutil
+import subprocess
+
+import highspy
+import pytest
+
+import mechopt as mo
+from tests.support import textbook
+from tests.support.problems import alike, grid
+
+
+def read_by_highs(path):
+    highs = highspy.Highs()
+    highs.silent()
+    assert highs.readModel(str(path)) == highspy.HighsStatus.kOk
+    highs.setOptionValue("mip_rel_gap", 0.0)
+    highs.run()
+    return highs.getInfo().objective_function_value
+
+
+def run(program, *arguments):
+    if shutil.which(program) is None:
+        pytest.skip(f"{program} is not installed")
+    subprocess.run([program, *map(str, arguments)], check=True, capture_output=True)
+
+
+def read_by_glpk(path):
+    run("glpsol", "--lp" if path.suffix == ".lp" else "--freemps", path, "-o", out := path.with_suffix(".out"))
+    assert "OPTIMAL" in out.read_text()
+    return float(re.search(r"Objective: .*= (\S+)", out.read_text())[1])
+
+
+def read_by_cbc(path):
+    run("cbc", path, "solve", "solu", out := path.with_suffix(".out"))
+    return float(re.match(r"Optimal - objective value (\S+)", out.read_text())[1])
+
+
+READERS = pytest.mark.parametrize("read", [read_by_highs, read_by_glpk, read_by_cbc])
+FORMATS = pytest.mark.parametrize("suffix", [".lp", ".mps"])
+
+
+@READERS
+@FORMATS
+@pytest.mark.parametrize("seed", range(16))
+def test_every_reader_finds_our_optimum(read, suffix, seed, tmp_path):
+    problem = textbook.random_raw(seed).scaled([1, 1, 1e-8, 1e12, 1][seed % 5]).problem()
+    rules = [{}, {"ic": "bic"}, {"objective": "welfare"}, {"ir": "interim"}][seed % 4]
+    exported = mo.export(problem, path := tmp_path / f"model{suffix}", folded=seed % 3 == 0, **rules)
+    assert read(path) * exported.objective_sign == pytest.approx(mo.solve(problem, **rules).upper_bound, rel=1e-6)
+
+
+@READERS
+@FORMATS
+@pytest.mark.parametrize(("deterministic", "optimum"), [(False, 2.5), (True, 7 / 3)])
+def test_integers_survive_the_trip(read, suffix, deterministic, optimum, tmp_path):
+    problem = alike(mo.Finite([[1, 0], [0, 2], [3, 3]]), 1, 2, name="x\nEnd")
+    exported = mo.export(problem, path := tmp_path / f"model{suffix}", deterministic=deterministic)
+    assert exported.objective_sign == (1 if suffix == ".lp" else -1)
+    assert read(path) * exported.objective_sign == pytest.approx(optimum)
+
+
+@READERS
+@FORMATS
+def test_a_problem_worth_nothing_still_exports(read, suffix, tmp_path):
+    mo.export(alike(mo.Finite([0]), 2, 1), path := tmp_path / f"model{suffix}", objective="welfare")
+    assert read(path) == 0
+
+
+def test_an_unknown_format_is_refused(tmp_path):
+    with pytest.raises(mo.InputError, match=r"\.lp or \.mps"):
+        mo.export(grid(2, 1, 2), tmp_path / "model.txt")
