@@ -176,15 +176,20 @@ def _second_price(problem: Auction, method: str, reserve_of: Callable[[_OneItem]
     return Design(mechanism, "baseline", method, revenue=float(revenue))
 
 
-def _myerson(problem: Auction, method: str, lots: list[list[Prior]], costs: Floats, *, exact: bool) -> Design:
-    """`lots[lot][bidder]` is the prior to score by. `exact` says that it is the true one, and independent."""
+def virtual_value_auction(problem: Auction, lots: list[list[Prior]], floors: Floats) -> ScoreAuction:
+    """Scores each bid by its ironed virtual value under the prior `lots[lot][bidder]`."""
     distinct = {prior: position for position, prior in enumerate(dict.fromkeys(p for lot in lots for p in lot))}
     curves = []
     for prior in distinct:
         values, _, virtual = ironed_virtual_values(prior)
         curves.append((step_curve if isinstance(prior, Finite) else smooth_curve)(values, virtual))
     curve_of = np.array([[distinct[prior] for prior in lot] for lot in lots]).T
-    mechanism = ScoreAuction(*problem.shape, tuple(curves), curve_of, costs, bundled=len(lots) < problem.items)
+    return ScoreAuction(*problem.shape, tuple(curves), curve_of, floors, bundled=len(lots) < problem.items)
+
+
+def _myerson(problem: Auction, method: str, lots: list[list[Prior]], costs: Floats, *, exact: bool) -> Design:
+    """`exact` says that the priors in `lots` are the true ones, and independent."""
+    mechanism = virtual_value_auction(problem, lots, costs)
     revenue_of = cache(myerson_revenue)
     revenue = sum(revenue_of(tuple(lot), cost) for lot, cost in zip(lots, costs, strict=True)) if exact else None
     return Design(mechanism, "baseline", method, revenue=revenue)

@@ -39,6 +39,14 @@ class Schedule:
     temperatures: tuple[float, float] = (1.0, 1.0)
     paired: bool = False
 
+    @classmethod
+    def sized(
+        cls, steps: float, size: int, budget: int, rate: float, temperatures: tuple[float, float], largest: int = 2048
+    ) -> Self:
+        """Batches of about `budget` numbers, where a profile takes `size`. They pair up once that limits them."""
+        batch = 1 << int(np.clip(np.log2(budget / size), 3, np.log2(largest)))
+        return cls(steps=int(steps), batch=batch, rate=rate, temperatures=temperatures, paired=batch < largest)
+
 
 class Workbench:
     """One training run: its random stream, device and deadline. Use it in a `with` block.
@@ -119,7 +127,8 @@ class Workbench:
             value = objective(temperature, *batches[position % len(batches)])
             return value.detach(), *torch.autograd.grad(value, parameters, materialize_grads=True)
 
-        reached = []
+        # Small tensors kept from each step would pin the heap between large ones, and take gigabytes.
+        reached, taken = torch.zeros(count, device=self.device), 0
         for step in steps(label, count):
             progress = step / count if np.isinf(allowed) else max(step / count, 1 - deadline.left / (allowed or 1))
             if progress >= 1:
@@ -136,8 +145,8 @@ class Workbench:
             optimiser.step()
             with torch.no_grad():
                 project()
-            reached.append(value)
-        curve = torch.stack(reached).cpu().double().numpy() * unit if reached else np.zeros(0)
+            reached[step], taken = value, step + 1
+        curve = to_numpy(reached[:taken]) * unit
         if not np.isfinite(curve).all():
             raise SolverError(f"{label} diverged; try another --seed")
         self.curve += curve.tolist()

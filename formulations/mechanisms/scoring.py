@@ -27,31 +27,31 @@ class ScoreAuction(Mechanism):
 
     def clear(self, bids: Floats, budgets: Floats) -> tuple[Floats, Floats]:
         offers = bids.sum(2, keepdims=True) if self.bundled else bids
+        prices, wins = self.thresholds(offers, winners_only=True)
+        payments = np.einsum("ail->ai", np.minimum(prices, offers))
+        return np.broadcast_to(wins, bids.shape).astype(float), payments
+
+    def thresholds(self, offers: Floats, *, winners_only: bool = False) -> tuple[Floats, Bools]:
+        """For `offers` (auctions, bidders, lots), the least that would win, which ignores the offer, and who wins."""
         offers = np.ascontiguousarray(offers.transpose(1, 2, 0))
-        scores = np.empty(offers.shape)
+        scores, earlier, later = np.empty((3, *offers.shape))
         for position, curve in enumerate(self._curves):
             scored = self.curve_of == position
             scores[scored] = curve.score(offers[scored])
-
         # The floor bids last, so it loses ties.
-        best, winner, offer = scores[0], np.zeros(scores.shape[1:], dtype=np.intp), offers[0]
-        to_beat, strictly = np.full(best.shape, -np.inf), np.zeros(best.shape, dtype=bool)
-        for bidder in range(1, self.bidders + 1):
-            score = scores[bidder] if bidder < self.bidders else self.floors[:, None]
-            leads = score > best
-            strictly = leads | (strictly & (score <= to_beat))
-            to_beat, best = np.maximum(to_beat, np.minimum(best, score)), np.maximum(best, score)
-            winner = np.where(leads, bidder, winner)
-            offer = np.where(leads, offers[bidder] if bidder < self.bidders else 0.0, offer)
-
-        price = np.zeros(best.shape)
-        curve_of_winner = np.vstack([self.curve_of, np.full(len(best), -1)])[winner, np.arange(len(best))[:, None]]
+        earlier[0], later[-1] = -np.inf, self.floors[:, None]
+        for bidder in range(1, self.bidders):
+            np.maximum(earlier[bidder - 1], scores[bidder - 1], out=earlier[bidder])
+            np.maximum(later[-bidder], scores[-bidder], out=later[-bidder - 1])
+        wins, prices = (scores > earlier) & (scores >= later), np.zeros(offers.shape)
         for position, curve in enumerate(self._curves):
-            sold = curve_of_winner == position
-            price[sold] = curve.threshold(to_beat[sold], strictly[sold])
-        won = winner == np.arange(self.bidders)[:, None, None]
-        payments = (won * np.minimum(price, offer)).sum(1)
-        return np.broadcast_to(won.transpose(2, 0, 1), bids.shape).astype(float), payments.T
+            scored = self.curve_of == position
+            priced = np.flatnonzero(wins[scored]) if winners_only else slice(None)
+            before, after = earlier[scored].ravel()[priced], later[scored].ravel()[priced]
+            found = np.zeros(prices[scored].size)
+            found[priced] = curve.threshold(np.maximum(before, after), strictly=before >= after)
+            prices[scored] = found.reshape(-1, offers.shape[2])
+        return prices.transpose(2, 0, 1), wins.transpose(2, 0, 1)
 
     @cached_property
     def _curves(self) -> list["_Curve"]:

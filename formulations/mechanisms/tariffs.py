@@ -1,20 +1,13 @@
-"""Menus of two-part tariffs, set by a small network from the rivals' highest bids."""
+"""Menus of two-part tariffs, set by a small network from the bids that it would take to beat the rivals."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mechopt.formulations.arrays import Bools, Floats
+from mechopt.formulations.arrays import Floats
 from mechopt.formulations.mechanisms.base import Mechanism
-
-
-def rivals_highest(bids: Floats, costs: Floats) -> tuple[Floats, Bools]:
-    """For each bid, the highest rival bid or the cost if that is more, and whether it is the first highest bid."""
-    bidders = np.arange(bids.shape[1])[:, None]
-    top = (bids.argmax(1)[:, None] == bidders) & (bids >= costs)
-    highest, second = bids.max(1, keepdims=True), np.where(top, 0, bids).max(1, keepdims=True)
-    return np.maximum(np.where(top, second, highest), costs), top
+from mechopt.formulations.mechanisms.scoring import ScoreAuction
 
 
 def tariff_menu(xp: Any, layers: Any, rivals: Any) -> tuple[Any, Any]:
@@ -31,11 +24,12 @@ def tariff_menu(xp: Any, layers: Any, rivals: Any) -> tuple[Any, Any]:
 class TariffMenus(Mechanism):
     """Each bidder takes its best tariff, or none: an entry fee, and a price for each item.
 
-    The tariffs ignore the bidder's own bids, and no price is below a rival's bid, so only an item's top bidder can
-    want it.
+    The tariffs ignore the bidder's own bids. No price is below what it takes to win the item in `race`, so only its
+    winner there can want it.
     """
 
     layers: tuple[Floats, ...]
+    race: ScoreAuction
     costs: Floats
 
     @property
@@ -43,7 +37,8 @@ class TariffMenus(Mechanism):
         return 4 * self.bidders * self.items
 
     def clear(self, bids: Floats, budgets: Floats) -> tuple[Floats, Floats]:
-        rivals, top = rivals_highest(bids, self.costs)
+        rivals, top = self.race.thresholds(bids)
+        rivals = np.maximum(rivals, self.costs)
         reserves, fees = tariff_menu(np, self.layers, rivals)
         prices = np.maximum(reserves, rivals[..., None])
         utility = np.einsum("aijk->aik", np.maximum(bids[..., None] - prices, 0)) - fees

@@ -125,10 +125,11 @@ def tune(layout: Layout, bench: Workbench, samples: int) -> Field:
         _, best = soft_choice(torch.nn.functional.pad(gains, (0, 0, 0, 0, 0, 1)), temperature, 0)
         return (best.sum(0) * weights).mean()
 
-    def schedule(steps: int, bids_per_batch: int, rate: float, *, paired: bool) -> Schedule:
-        most = 12 if problem.unit_demand else 14
-        batch = 1 << int(np.clip(np.log2(bids_per_batch / bids), 4, most))
-        return Schedule(steps=steps, batch=batch, rate=rate, temperatures=(0.03, 0.004), paired=paired)
+    def schedule(steps: float, bids_per_batch: int, rate: float, *, paired: bool) -> Schedule:
+        sized = Schedule.sized(
+            steps, bids, bids_per_batch, rate, (0.03, 0.004), 1 << (12 if problem.unit_demand else 14)
+        )
+        return replace(sized, paired=paired)
 
     with torch.no_grad():
         field = Field(layout, cascade.outflow(), *(table * 0 for table in swirls.tables()))

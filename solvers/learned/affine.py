@@ -5,6 +5,8 @@ revenue and has no leak to exploit. Unlike bidders or items first tune weights a
 programme. Then each state's best score is tabulated once per profile, and only the boosts move.
 """
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -74,46 +76,21 @@ class _Trainer:
     def run(self, effort: float, share_of_time: float) -> AffineMaximiser:
         bench, work = self.bench, sum(sources.size for sources in self.states.sources)
         values = bench.tensor(((self.pool.values - self.start) / self.unit).T)
-        weights, label = bench.tensor(self.pool.weights), "Training the affine maximiser"
-        fine = float(self.item_spread.min()) ** 0.5
+        weights, fine = bench.tensor(self.pool.weights), float(self.item_spread.min()) ** 0.5
+        climb = partial(bench.maximise, "Training the affine maximiser", unit=self.unit)
         if self.unlike:
-            batch = 1024 if work < 300 else 512 if work < 1500 else 256
-            schedule = Schedule(
-                steps=int(effort * (900 if work < 1500 else 450)),
-                batch=batch,
-                rate=0.03,
-                temperatures=(0.04, 0.015 * fine),
-            )
+            schedule = Schedule.sized(effort * 700, work, 1 << 19, 0.03, (0.04, 0.015 * fine), largest=1024)
             tuned = [self.log_weights, self.shifts, *self.terms]
-            bench.maximise(
-                label,
-                tuned,
-                self._joint_revenue,
-                [values, weights],
-                schedule,
-                unit=self.unit,
-                share_of_time=share_of_time * 0.6,
-            )
+            climb(tuned, self._joint_revenue, [values, weights], schedule, share_of_time=share_of_time * 0.6)
         self.log_weights.requires_grad_(False)
         self.shifts.requires_grad_(False)
-        with torch.no_grad():
-            parts = [self._tables(values[..., part], 0.0) for part in chunks(len(weights), work, 1 << 21)]
-        scores, surplus = (torch.cat(pieces, dim=1) for pieces in zip(*parts, strict=True))
-        schedule = Schedule(
-            steps=int(effort * 2000),
-            batch=2048 if len(scores) < 150 else 1024 if len(scores) < 500 else 512,
-            rate=0.005 if self.unlike else 0.01,
-            temperatures=(0.015 * fine if self.unlike else 0.04, 0.008 * fine),
-        )
-        bench.maximise(
-            label,
-            self.terms,
-            self._revenue,
-            [scores, surplus, weights],
-            schedule,
-            unit=self.unit,
-            share_of_time=share_of_time,
-        )
+        scores, surplus = values.new_empty(2, len(self.counts), len(weights))
+        for part in chunks(len(weights), work, 1 << 20):
+            scores[:, part], surplus[:, part] = self._tables(values[..., part], 0.0)
+        rate, hot = (0.005, 0.015 * fine) if self.unlike else (0.01, 0.04)
+        size = len(scores) + self.rival_states.numel()
+        schedule = Schedule.sized(effort * 2000, size, 1 << 19, rate, (hot, 0.008 * fine))
+        climb(self.terms, self._revenue, [scores, surplus, weights], schedule, share_of_time=share_of_time)
         return AffineMaximiser(
             *self.problem.shape,
             weights=to_numpy(self._weights()),

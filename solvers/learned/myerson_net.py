@@ -57,13 +57,12 @@ def train(problem: Auction, bench: Workbench) -> ScoreAuction:
         return (bench.tensor(worth / worth.sum()) @ (wins * (price + margins)).sum(0) * weights).mean()
 
     bids = bench.tensor(((pool.values - centre) / units).transpose(1, 2, 0))
-    batch = 1 << int(np.clip(np.log2(8192 / pool.values[0].size), 5, 11))
     bench.maximise(
         "Training MyersonNet",
         [log_slopes, biases, shared_log_slope, shared_bias],
         revenue,
         [bids, bench.tensor(pool.weights)],
-        Schedule(steps=1000, batch=batch, rate=0.02, temperatures=(0.03, 0.004)),
+        Schedule.sized(1000, pool.values[0].size, 1 << 13, 0.02, (0.03, 0.004)),
         unit=float(worth.sum()),
     )
     slopes, offsets = (to_numpy(part).reshape(-1, _GROUPS, _LINES) for part in lines())

@@ -6,7 +6,8 @@ from torch import Tensor
 
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.symmetry import alike_bidders, alike_items, class_of
-from mechopt.formulations.mechanisms.tariffs import TariffMenus, rivals_highest, tariff_menu
+from mechopt.formulations.mechanisms.tariffs import TariffMenus, tariff_menu
+from mechopt.solvers.baselines import virtual_value_auction
 from mechopt.solvers.training import Schedule, Workbench, monopoly_prices, soft_choice, spreads, to_numpy
 
 _TARIFFS, _HIDDEN = 3, 8
@@ -16,7 +17,10 @@ def train(problem: Auction, bench: Workbench) -> TariffMenus:
     pool = bench.pool(problem, 1 << 18)
     spread = spreads(pool, problem.value_scale)
     unit = float(spread.mean())
-    rivals, top = rivals_highest(pool.values, problem.costs)
+    # Racing by virtual value, with no reserve, puts item-wise Myerson inside the family.
+    race = virtual_value_auction(problem, [problem.marginals(j) for j in range(problem.items)], problem.costs - 1e300)
+    rivals, top = race.thresholds(pool.values)
+    rivals, top = np.maximum(rivals, problem.costs), top & (pool.values >= problem.costs)
     centres = monopoly_prices(problem)
     fixed = bench.tensor(centres / unit), bench.tensor(spread / unit)
     bidder_kind, item_kind = (bench.indices(class_of(alike(problem))) for alike in (alike_bidders, alike_items))
@@ -47,13 +51,12 @@ def train(problem: Auction, bench: Workbench) -> TariffMenus:
         return ((chances * takings).sum((1, 2)) * weights).mean()
 
     data = [bench.tensor(part.transpose(1, 2, 0)) for part in (pool.values / unit, rivals / unit, top)]
-    batch = 1 << int(np.clip(np.log2(32_768 / pool.values[0].size), 3, 10))
     bench.maximise(
         "Training two-part tariffs",
         [slope, shared_offsets, own_offsets, mixing, base, from_item, from_all, fee_from_item, fee_from_all],
         revenue,
         [*data, bench.tensor(pool.weights)],
-        Schedule(steps=1500, batch=batch, rate=0.01, temperatures=(0.04, 0.008)),
+        Schedule.sized(1200, pool.values[0].size, 1 << 14, 0.01, (0.04, 0.008), largest=1024),
         unit=unit,
     )
-    return TariffMenus(*problem.shape, (centres, spread, *map(to_numpy, layers()[2:])), problem.costs)
+    return TariffMenus(*problem.shape, (centres, spread, *map(to_numpy, layers()[2:])), race, problem.costs)

@@ -1,0 +1,83 @@
+"""Our search for lies beside the customary one, on the same trained RegretNets and the same profiles.
+
+The customary search runs Adam from 1,000 random reports for 2,000 steps. Here it may keep the best report that it
+ever sees, and it gets the same single-precision module as ours.
+"""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+import mechopt as mo
+from mechopt.formulations.auction.sampling import Sampler
+from mechopt.formulations.mechanisms.neural import network_outcome
+from mechopt.solvers.audit.dominant import DominantSearch
+from mechopt.solvers.audit.oracle import Oracle
+
+PROFILES, STARTS, STEPS = 8, 1_000, 2_000
+ITEMS = pytest.mark.parametrize("items", [2, 5])
+
+
+class Network(torch.nn.Module):
+    def __init__(self, trained):
+        super().__init__()
+        arrays = (*trained.layers, trained.centres, trained.spreads)
+        self.arrays = torch.nn.ParameterList(torch.tensor(array, dtype=torch.float32) for array in arrays)
+        self.requires_grad_(False)
+
+    def forward(self, bids):
+        *layers, centres, spreads = self.arrays
+        return network_outcome(torch, layers, centres, spreads, bids, unit_demand=False)
+
+
+@cache
+def setting(items):
+    problem = mo.Auction(mo.Bidder(mo.uniform(), count=2), items=items)
+    network = Network(mo.RegretNet(effort=0.5).design(problem).mechanism)
+    return problem, network, Sampler(problem).plain(PROFILES, np.random.default_rng(1))
+
+
+def ours(problem, network, profiles):
+    return DominantSearch(Oracle(problem, network), np.random.default_rng(0), 1e-5).search(profiles)[0]
+
+
+def customary(problem, network, profiles):
+    values, gains = torch.tensor(profiles.values, dtype=torch.float32), []
+    for bidder in range(2):
+
+        def utility(reports, bidder=bidder):
+            bids = values.repeat(len(reports), 1, 1, 1)
+            bids[:, :, bidder] = reports
+            allocation, payments = network(bids.flatten(0, 1))
+            won = allocation[:, bidder].view(reports.shape)
+            return (won * values[:, bidder]).sum(2) - payments[:, bidder].view(len(reports), -1)
+
+        reports = torch.rand(STARTS, PROFILES, problem.items, generator=torch.Generator().manual_seed(0))
+        optimiser = torch.optim.Adam([reports.requires_grad_()], lr=0.1, maximize=True)
+        best = honest = utility(values[None, :, bidder])[0]
+        for _ in range(STEPS):
+            optimiser.zero_grad()
+            (worth := utility(reports)).sum().backward()
+            optimiser.step()
+            reports.data.clamp_(0, 1)
+            best = torch.maximum(best, worth.detach().amax(0))
+        gains.append(best - honest)
+    return torch.stack(gains, 1).numpy()
+
+
+@ITEMS
+def test_mechopt(timed, items):
+    inputs = setting(items)
+    gains, figures = timed(f"regret of RegretNet, 2x{items}", "mechopt", lambda: ours(*inputs), rounds=5)
+    figures["mean regret"] = gains.mean()
+    assert gains.mean() > 0
+
+
+@ITEMS
+def test_customary(timed, items):
+    inputs = setting(items)
+    gains, figures = timed(f"regret of RegretNet, 2x{items}", "1,000 x 2,000", lambda: customary(*inputs), rounds=1)
+    figures["mean regret"] = gains.mean()
+    assert ours(*inputs).mean() >= 0.99 * gains.mean()
