@@ -30,5 +30,6 @@ def test_mechopt(timed, name):
 @pytest.mark.parametrize("algorithm", ["simplex", "ipx"])
 @pytest.mark.parametrize("name", PRIORS)
 def test_textbook(timed, name, algorithm):
-    revenue, _ = timed(name, f"Pyomo + {algorithm}", lambda: optimal_revenue(PRIORS[name], algorithm), rounds=1)
-    assert revenue == pytest.approx(ours(PRIORS[name]), rel=1e-5)
+    revenue, figures = timed(name, f"Pyomo + {algorithm}", lambda: optimal_revenue(PRIORS[name], algorithm), rounds=1)
+    figures["finished"] = revenue is not None
+    assert revenue is None or revenue == pytest.approx(ours(PRIORS[name]), rel=1e-5)

@@ -1,7 +1,7 @@
 """Our search for lies beside the customary one, on the same trained RegretNets and the same profiles.
 
 The customary search runs Adam from 1,000 random reports for 2,000 steps. Here it may keep the best report that it
-ever sees, and it gets the same single-precision module as ours.
+ever sees, and it gets the same single-precision module as ours. Both run on one thread.
 """
 
 from functools import cache
@@ -35,8 +35,16 @@ class Network(torch.nn.Module):
 @cache
 def setting(items):
     problem = mo.Auction(mo.Bidder(mo.uniform(), count=2), items=items)
-    network = Network(mo.RegretNet(effort=0.5).design(problem).mechanism)
+    network = Network(mo.RegretNet(effort=0.3).design(problem).mechanism)
     return problem, network, Sampler(problem).plain(PROFILES, np.random.default_rng(1))
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 def ours(problem, network, profiles):

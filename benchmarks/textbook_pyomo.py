@@ -5,9 +5,14 @@ from math import prod
 
 import pyomo.environ as pyo
 
+SECONDS = 60
+
 
 def optimal_revenue(priors, algorithm):
-    """`priors[bidder][item]` is (support, probabilities). `algorithm` is HiGHS's "simplex" or "ipx"."""
+    """`priors[bidder][item]` is (support, probabilities). `algorithm` is HiGHS's "simplex" or "ipx".
+
+    Returns None if HiGHS has not finished after `SECONDS`.
+    """
     bidders, items = range(len(priors)), range(len(priors[0]))
     types = [list(product(*(support for support, _ in row))) for row in priors]
     chances = [[prod(p) for p in product(*(masses for _, masses in row))] for row in priors]
@@ -36,5 +41,9 @@ def optimal_revenue(priors, algorithm):
     weights = [prod(chances[i][t] for i, t in enumerate(profile)) for profile in profiles]
     revenue = pyo.quicksum(weights[k] * model.pay[k, i] for k, i in model.pay)
     model.revenue = pyo.Objective(expr=revenue, sense=pyo.maximize)
-    pyo.SolverFactory("highs").solve(model, options={"solver": algorithm})
+    options = {"solver": algorithm, "time_limit": SECONDS}
+    result = pyo.SolverFactory("highs").solve(model, options=options, load_solutions=False)
+    if not pyo.check_optimal_termination(result):
+        return None
+    model.solutions.load_from(result)
     return pyo.value(model.revenue)

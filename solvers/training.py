@@ -59,7 +59,7 @@ class Workbench:
         self.rng, self.deadline, self.effort = np.random.default_rng(seed), deadline, effort
         try:
             self.device = torch.device(device)
-            torch.zeros(1, device=self.device).cpu()
+            self._touch_device()
         except (RuntimeError, AssertionError, ImportError) as error:
             raise InputError(f"the device {device!r} cannot be used: {str(error).splitlines()[0][:120]}") from None
         self.curve: list[float] = []
@@ -67,7 +67,7 @@ class Workbench:
     def __enter__(self) -> Self:
         self._threads = torch.get_num_threads()
         torch.set_num_threads(1)
-        self._helper = ThreadPoolExecutor(1)
+        self._helper = ThreadPoolExecutor(1, initializer=self._touch_device)
         self._gradients = torch.enable_grad()
         self._gradients.__enter__()
         return self
@@ -76,6 +76,9 @@ class Workbench:
         self._gradients.__exit__(*error)
         self._helper.shutdown()
         torch.set_num_threads(self._threads)
+
+    def _touch_device(self) -> None:
+        torch.zeros(1, device=self.device).cpu()
 
     def both(self, work: Callable[[T], R], first: T, second: T) -> tuple[R, R]:
         """`work` on two inputs at once."""

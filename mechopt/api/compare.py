@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Unpack
 
+from mechopt.api.maps import exact_map
 from mechopt.api.options import Options, configured, named_solver, require_problem, solver_name
 from mechopt.api.solve import ceiling_notes
 from mechopt.formulations.auction.problem import Auction
@@ -16,7 +17,8 @@ from mechopt.solvers.audit.exhaustive import exhaustible
 from mechopt.solvers.audit.tally import Takings
 from mechopt.solvers.base import Ceiling, Deadline, Design, Solver
 from mechopt.solvers.baselines import BASELINES
-from mechopt.solvers.bounds.ceiling import Bounder
+from mechopt.solvers.bounds.ceiling import EXACT_SECONDS, Bounder
+from mechopt.solvers.exact.solver import Exact
 from mechopt.solvers.learned.holdout import held_out_takings
 
 if TYPE_CHECKING:
@@ -107,11 +109,12 @@ class Comparison(Result):
         from mechopt.report import figures
 
         bars = [figures.Bar(row.label, *self._reached(row), row.audit.passed) for row in self.rows]
-        shown = {row.label: row.mechanism for row in self.rows if row.design.status != "baseline"}
+        optimum = next((row.mechanism for row in self.rows if row.design.status == "optimal"), None)
+        learned = [row for row in self.rows if row.design.status in ("trained", "approximate")]
         return figures.gallery(
-            self.problem,
             bracket=(bars, self.ceiling, self.rules.objective),
-            mechanisms=shown,
+            maps={row.label: (self.problem, row.mechanism) for row in learned}
+            | exact_map(self.problem, self.rules, optimum),
             regrets={row.label: row.audit.regret for row in self.rows},
             histories={row.label: row.design.history for row in self.rows},
         )
@@ -155,7 +158,7 @@ def compare(
     """
     require_problem(problem)
     bounder = configured(Bounder, options)
-    entrants: dict[str, Solver] = {"exact": bounder.exact_solver(bounder.time_limit)}
+    entrants: dict[str, Solver] = {"exact": Exact.under(bounder, bounder.time_limit or EXACT_SECONDS)}
     names = ["learned", *["myerson-net"] * (problem.items == 1 and bounder.objective == "revenue"), *BASELINES]
     names.remove("myerson" if problem.items > 1 else "item-myerson")
     if problem.items == 1:

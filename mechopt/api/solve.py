@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields, is_dataclass, replace
 from time import perf_counter
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from mechopt.api.options import Options, configured, named_solver, require_problem
 from mechopt.files.disk import PathLike
@@ -20,6 +20,9 @@ from mechopt.solvers.base import Ceiling, Design, Solver, Status
 from mechopt.solvers.bounds.ceiling import Bounder
 from mechopt.solvers.exact.solver import Exact
 from mechopt.solvers.learned.holdout import held_out_takings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,6 +57,12 @@ class Solution(Result):
     def to_dict(self) -> dict[str, Any]:
         names = "status method revenue revenue_se welfare welfare_se held_out upper_bound seconds notes"
         return {name: getattr(self, name) for name in names.split()}
+
+    def figures(self) -> dict[str, "Figure"]:
+        from mechopt.report import figures
+
+        maps = {self.method: (self.problem, self.mechanism)}
+        return figures.gallery(bracket=None, maps=maps, regrets={}, histories={self.method: self.history})
 
     def page(self) -> Page:
         where = " on held-out samples" * self.held_out

@@ -4,16 +4,18 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from mechopt.api.maps import exact_map
 from mechopt.api.options import require_problem
 from mechopt.api.solve import ceiling_notes
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Incentives, Participation, Rules
-from mechopt.formulations.errors import printable
+from mechopt.formulations.errors import printable, require_positive
 from mechopt.report.page import Page, Result, amount, basis
 from mechopt.solvers.audit.audit import Audit, Auditor
 from mechopt.solvers.audit.witness import Witness
 from mechopt.solvers.base import Ceiling, Deadline
 from mechopt.solvers.bounds.ceiling import Bounder
+from mechopt.solvers.exact.solver import Exact
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,13 +60,17 @@ class Verification(Result):
     @property
     def passed(self) -> bool:
         """No violation was found. Only an exhaustive audit proves that there is none."""
-        return self.audit.passed
+        # A wide tolerance allows lies, and with them revenue above the ceiling.
+        strict = self.audit.tolerance <= 1e-5 * self.problem.value_scale
+        return self.audit.passed and not (strict and self.exceeds_ceiling)
 
     @property
     def verdict(self) -> str:
-        if not self.passed:
+        if not self.audit.passed:
             faults = (_FAULTS.get(witness.fault, "truthfulness") for witness in self.audit.witnesses)
             return f"Violation found: {', '.join(faults)}."
+        if not self.passed:
+            return "Violation: the revenue shows that a rule is broken, though the search found no witness."
         if self.audit.exhaustive:
             return f"Truthful and feasible on the declared types, to within {self.audit.tolerance:.2g}."
         return f"No violation above {self.audit.tolerance:.2g} was found. A search cannot prove that there is none."
@@ -82,7 +88,7 @@ class Verification(Result):
         found = "exact" if audit.exhaustive else "lower bound from search"
         rows = [["revenue", amount(takings.revenue, takings.revenue_se), basis(takings.revenue_se)]]
         if self.ceiling is not None:
-            rows.append(["highest truthful revenue", amount(self.ceiling.upper_bound), self.ceiling.describe()])
+            rows.append(["upper bound", amount(self.ceiling.upper_bound), self.ceiling.describe()])
             rows.append(["gap", f"{round(self.gap, 4) + 0.0:.2%}", "share of the line above that is not earned"])
         lied = amount(self.strategic_revenue, self.strategic_revenue_se)
 
@@ -111,9 +117,8 @@ class Verification(Result):
         if self.audit.regret.witness is not None:
             bars.append(figures.Bar("best lies found", self.strategic_revenue, self.strategic_revenue_se, False))
         return figures.gallery(
-            self.problem,
             bracket=None if self.ceiling is None else (bars, self.ceiling, "revenue"),
-            mechanisms={self.name: self.mechanism} | ({} if self.optimum is None else {"exact optimum": self.optimum}),
+            maps={self.name: (self.problem, self.mechanism)} | exact_map(self.problem, self.rules, self.optimum),
             regrets={self.name: self.audit.regret},
             histories={},
         )
@@ -123,11 +128,11 @@ class Verification(Result):
         if (ceiling := self.ceiling) is not None:
             gap = 1 - self.audit.takings.revenue / ceiling.upper_bound if ceiling.upper_bound > 0 else 0.0
             figures |= {"upper_bound": ceiling.upper_bound, "confidence": ceiling.confidence, "gap": gap}
-        return figures | {"exceeds_ceiling": self.exceeds_ceiling}
+        return figures | {"exceeds_ceiling": self.exceeds_ceiling, "passed": self.passed}
 
     def _notes(self) -> list[str]:
         notes = [f"Witness: {witness.describe()}." for witness in self.audit.witnesses]
-        notes.append(f"Checked by {'going through ' * self.audit.exhaustive}{self.audit.scope}.")
+        notes.append(f"The audit covered {self.audit.scope}." if self.audit.exhaustive else f"From {self.audit.scope}.")
         return notes + (self.problem.caveats() if self.ceiling is None else ceiling_notes(self.problem, self.ceiling))
 
 
@@ -149,13 +154,14 @@ def verify(
     `tolerance` is in the problem's units. `ceiling=False` skips the comparison with the optimum.
     """
     require_problem(problem)
+    require_positive("time_limit", time_limit)
     started, rules, seconds = perf_counter(), Rules(ic=ic, ir=ir), time_limit * _CEILING_SHARE * ceiling
     auditor = Auditor(ic=ic, ir=ir, tolerance=tolerance, seed=seed, time_limit=time_limit - seconds)
     audit, highest, optimum = auditor.audit(problem, mechanism), None, None
     if ceiling:
         bounder = Bounder(ic=ic, ir=ir, seed=seed, device=device, effort=_CEILING_EFFORT)
         deadline, known = Deadline(max(seconds, time_limit - (perf_counter() - started))), []
-        if (exact := bounder.exact_solver(deadline.left / 2)).obstacle(problem) is None:
+        if (exact := Exact.under(rules, deadline.left / 2 or None)).obstacle(problem) is None:
             design = exact.design(problem)
             known, optimum = [design.ceiling], design.mechanism if design.status == "optimal" else None
         highest = bounder.relaxed(problem, deadline, *filter(None, known))

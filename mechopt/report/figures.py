@@ -29,20 +29,19 @@ class Bar(NamedTuple):
 
 
 def gallery(
-    problem: Auction,
     *,
     bracket: tuple[list[Bar], Ceiling, str] | None,
-    mechanisms: dict[str, Any],
+    maps: dict[str, tuple[Auction, Any]],
     regrets: dict[str, Regret],
     histories: dict[str, dict[str, Floats]],
 ) -> dict[str, Figure]:
-    """Each figure that there is something to draw for."""
+    """Each figure that there is something to draw for. `maps` pairs mechanisms with their problems."""
     figures = {}
     with mpl.rc_context(_STYLE):
         if bracket is not None:
             figures["bracket"] = _bracket(*bracket)
-        if problem.items == 2 and mechanisms:
-            figures["allocation"] = _allocations(problem, mechanisms)
+        if maps and all(problem.items == 2 for problem, _ in maps.values()):
+            figures["allocation"] = _allocations(maps)
         if tempting := {name: regret for name, regret in regrets.items() if regret.witness is not None}:
             figures["regret"] = _regrets(tempting)
         curves = {f"{name}: {what}": curve for name, history in histories.items() for what, curve in history.items()}
@@ -82,34 +81,44 @@ def _levels(prior: Prior) -> Floats:
     return np.linspace(prior.lowest, top, 2 * _PIXELS + 1)[1::2]
 
 
-def _allocations(problem: Auction, mechanisms: dict[str, Any]) -> Figure:
-    own, alone = problem.bidders[0], len(problem.bidders) == 1
-    first, second = map(_levels, own.marginals)
-    types = own.factors[0]
-    listed = types.support[:: -(-len(types) // 2000)] if isinstance(types, Finite) and types.support.ndim > 1 else None
-    points = np.stack(np.meshgrid(first, second), -1).reshape(-1, 2) if listed is None else listed
-    rivals = Sampler(problem).even(
-        1 if alone else 32 if len(points) > 500 else 512, np.random.default_rng(0), tilted=False
-    )
-    caption = "The chance that bidder 0 gets each item" + ", averaged over a sample of rivals" * (not alone) + "."
-    figure = _figure(caption, 1.2 + 2.7 * len(mechanisms), 5.2)
-    grid = figure.subplots(2, len(mechanisms), squeeze=False, sharex=True, sharey=True)
-    for column, (name, mechanism) in zip(grid.T, mechanisms.items(), strict=True):
-        oracle, chances = Oracle(problem, mechanism), np.zeros(points.shape)
-        for values, budgets in zip(rivals.values, rivals.budgets, strict=True):
-            bids = np.tile(values, (len(points), 1, 1))
-            bids[:, 0] = points
-            chances += oracle(bids, np.tile(budgets, (len(points), 1))).allocation[:, 0] / len(rivals)
-        for item, (axes, chance) in enumerate(zip(column, chances.T, strict=True)):
-            colours: Any = {"cmap": "viridis", "vmin": 0, "vmax": 1}
-            if listed is None and min(len(first), len(second)) > 1:
-                image = axes.pcolormesh(first, second, chance.reshape(len(second), -1), shading="nearest", **colours)
+def _chances(problem: Auction, mechanism: Any, points: Floats) -> Floats:
+    """Bidder 0's allocation at each of its values in `points`, averaged over a sample of rivals."""
+    count = 1 if len(problem.bidders) == 1 else 32 if len(points) > 500 else 512
+    rivals = Sampler(problem).even(count, np.random.default_rng(0), tilted=False)
+    oracle, chances = Oracle(problem, mechanism), np.zeros(points.shape)
+    for values, budgets in zip(rivals.values, rivals.budgets, strict=True):
+        bids = np.tile(values, (len(points), 1, 1))
+        bids[:, 0] = points
+        chances += oracle(bids, np.tile(budgets, (len(points), 1))).allocation[:, 0] / count
+    return chances
+
+
+def _allocations(maps: dict[str, tuple[Auction, Any]]) -> Figure:
+    caption = "The chance that bidder 0 gets each item, averaged over a sample of any rivals."
+    figure = _figure(caption, 1.2 + 2.7 * len(maps), 5.2)
+    grid = figure.subplots(2, len(maps), squeeze=False, sharex=True, sharey=True)
+    colours: Any = {"cmap": "viridis", "vmin": 0, "vmax": 1}
+    for column, (name, (problem, mechanism)) in zip(grid.T, maps.items(), strict=True):
+        first, second = map(_levels, problem.bidders[0].marginals)
+        points, types = np.stack(np.meshgrid(first, second), -1).reshape(-1, 2), problem.bidders[0].factors[0]
+        as_mesh = min(len(first), len(second)) > 1
+        if isinstance(types, Finite) and types.support.ndim > 1:
+            points, as_mesh = types.support[:: -(-len(types) // 2000)], False
+        for item, (axes, chance) in enumerate(zip(column, _chances(problem, mechanism, points).T, strict=True)):
+            if as_mesh:
+                edges = (_edges(levels, starts_bins=problem.binned) for levels in (first, second))
+                image = axes.pcolormesh(*edges, chance.reshape(len(second), -1), **colours)
             else:
                 image = axes.scatter(*points.T, c=chance, s=np.clip(4000 / len(points), 8, 120), **colours)
             axes.set(title=f"{name[:26]}: item {item}", xlabel="value of item 0", ylabel="value of item 1")
             axes.label_outer()
     figure.colorbar(image, ax=grid, label="chance of winning", shrink=0.7)
     return figure
+
+
+def _edges(levels: Floats, *, starts_bins: bool) -> Floats:
+    padded = np.pad(levels, 1, mode="reflect", reflect_type="odd")
+    return padded[1:] if starts_bins else (padded[1:] + padded[:-1]) / 2
 
 
 def _regrets(regrets: dict[str, Regret]) -> Figure:

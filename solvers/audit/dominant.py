@@ -90,6 +90,8 @@ class DominantSearch:
         pace = (monotonic() - started) / 2
         deep = scout and self._needs_depth(sampler, bid_budget, deadline)
         wanted = int(np.clip(bid_budget / self._bids_per_profile(deep=deep), 4, _MOST_PROFILES))
+        if self.oracle.differentiable:  # Networks are slow, and climbing doubles their work.
+            wanted = max(4, wanted // 4)
         done = 2
         if deep:
             found, done, pace = [], 0, pace * self._bids_per_profile(deep=True) / self._bids_per_profile(deep=False)

@@ -7,7 +7,6 @@ import numpy as np
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.priors.building import Prior
 from mechopt.formulations.priors.finite import Finite
-from mechopt.formulations.priors.virtual_values import virtual_values
 
 
 class Axis:
@@ -20,9 +19,11 @@ class Axis:
     def __init__(self, prior: Prior) -> None:
         self.prior, self.finite = prior, isinstance(prior, Finite)
         if isinstance(prior, Finite):
-            values, masses, _ = virtual_values(prior)
-            self.highs, self.masses = values[::-1].copy(), masses[::-1].copy()
-            self.edges: Floats = np.minimum(np.concatenate([[0.0], np.cumsum(self.masses)[:-1], [1.0]]), 1.0)
+            # A value too rare to have a width here could never be drawn. Leaving a type out only drops constraints.
+            kept = prior.probabilities > 1e-12 * prior.tails
+            self.highs, masses = prior.support[kept][::-1].copy(), prior.probabilities[kept][::-1]
+            self.edges: Floats = np.append(0.0, (reached := np.cumsum(masses)) / reached[-1])
+            self.masses = np.diff(self.edges)
             steps = -np.diff(self.highs)
             self.up, self.down = np.append(0.0, steps) / self.masses, np.append(steps, 0.0) / self.masses
         else:

@@ -33,14 +33,10 @@ class Bounder(Rules):
         require_positive("time_limit", self.time_limit)
         require_positive("effort", self.effort)
 
-    def exact_solver(self, seconds: float | None) -> Exact:
-        rules = {"ic": self.ic, "ir": self.ir, "objective": self.objective, "deterministic": self.deterministic}
-        return Exact(**rules, time_limit=seconds or EXACT_SECONDS)  # type: ignore[arg-type]
-
     def ceiling(self, problem: Auction) -> Ceiling:
         """The optimum where an exact method finishes, and otherwise the lowest of the relaxations."""
         deadline, known = Deadline(self.time_limit), []
-        exact = self.exact_solver(self.time_limit and self.time_limit / 2)
+        exact = Exact.under(self, self.time_limit / 2 if self.time_limit else EXACT_SECONDS)
         by_border = self.ic == "bic" and self.interim and not self.deterministic and has_interim_form(problem)
         if exact.obstacle(problem) is None and not by_border:
             known = [proven] if (proven := exact.design(problem).ceiling) else []

@@ -1,7 +1,8 @@
 """The exact solver: a closed form where there is one, and otherwise the LP or MIP."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from typing import Self
 
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
@@ -27,6 +28,10 @@ class Exact(Rules):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive("time_limit", self.time_limit)
+
+    @classmethod
+    def under(cls, rules: Rules, time_limit: float | None) -> Self:
+        return cls(**{field.name: getattr(rules, field.name) for field in fields(Rules)}, time_limit=time_limit)
 
     def obstacle(self, problem: Auction) -> NotApplicableError | TooLargeError | None:
         """Why the problem cannot be solved exactly, if it cannot."""

@@ -49,7 +49,7 @@ def test_a_constraint_of_ones_own_binds_one_bidder_in_both_views():
     second = model.to_cvxpy()
     share = model.probabilities @ second.allocation[:, 1, 0]
     extended = cp.Problem(second.problem.objective, [*second.problem.constraints, share >= 0.8])
-    extended.solve(solver="HIGHS")
+    extended.solve(solver="HIGHS", canon_backend="SCIPY")
     # Virtual values are -1, 1 and 3. The free optimum, 2, can give bidder 1 a share of 5/9. The next ninth is free of
     # rivals but has virtual value -1, and the rest displaces a rival at a loss of 2.
     expected = 2 - 1 / 9 - 2 * (0.8 - 6 / 9)

@@ -34,6 +34,11 @@ def test_a_verification_report_is_self_contained(problem, tmp_path):
     assert sources == ["data:image/png;base64,"] * (3 if problem.items == 2 else 2)
 
 
+def test_a_continuous_problem_is_mapped_beside_the_optimum_of_a_grid():
+    titles = [axes.get_title() for axes in mo.compare(uniform(1, 2), effort=0.01).figures()["allocation"].axes]
+    assert titles[:2] == ["learned: item 0", "exact, 24 levels: item 0"]
+
+
 def test_a_browser_shows_the_page_and_runs_nothing_from_a_name(comparison, tmp_path):
     if (browser := shutil.which("chromium") or shutil.which("chromium-browser")) is None:
         pytest.skip("chromium is not installed")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -193,6 +195,14 @@ def test_a_faulty_mechanism_gets_a_message_that_says_so(mechanism, message):
 def test_the_assertion_helper_fails_with_the_witness():
     with pytest.raises(AssertionError, match=r"bidder 0, with values \[2\], gains 1 by bidding \[1\]"):
         mo.assert_no_violation(grid(2, 1, 2), suspects.first_price)
+
+
+def test_revenue_above_the_ceiling_fails_even_with_no_witness():
+    problem = grid(2, 2, 2)
+    dishonest = mo.verify(problem, suspects.first_price)
+    unseen = replace(dishonest, audit=replace(dishonest.audit, regret=replace(dishonest.audit.regret, witness=None)))
+    assert (unseen.passed, unseen.witness) == (False, None)
+    assert mo.verify(problem, suspects.first_price, tolerance=2.5).passed
 
 
 def test_revenue_above_the_optimum_is_said_plainly():

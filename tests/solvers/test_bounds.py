@@ -53,6 +53,7 @@ def by_duality(problem, effort, **settings):
         (alike(mo.mixture([mo.uniform(0, 3), mo.uniform(3, 8)], [3, 1]), 3, 1), 2.37487, 0.01),
         (alike(mo.mixture([mo.uniform(0, 1), mo.uniform(10, 11)], [2, 1]), 1, 1), 10 / 3, 0.02),
         (mo.Auction([mo.Bidder(mo.uniform(0, i)) for i in range(1, 6)], items=1), 2.29762, 0.01),
+        (alike(mo.Finite([0, 1, 1.5, 2], weights=[1e-30, 1, 1e-20, 1]), 2, 2), 3.125, 0.01),
         (alike(mo.Finite([1, 2, 4], weights=[1, 3, 2]), 1, 2), 61 / 18, 0.04),
     ],
 )
