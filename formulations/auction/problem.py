@@ -98,8 +98,13 @@ class Auction:
         return all(isinstance(part, Finite) for part in self._parts)
 
     @property
+    def smallest_sample(self) -> int:
+        """The fewest observations behind any sampled prior, or 0 if none is sampled."""
+        return min((p.observations for p in self._parts if isinstance(p, Finite) and p.observations), default=0)
+
+    @property
     def sampled(self) -> bool:
-        return any(isinstance(part, Finite) and part.observations for part in self._parts)
+        return self.smallest_sample > 0
 
     @property
     def binned(self) -> bool:

@@ -54,7 +54,9 @@ class Row:
 
     @property
     def label(self) -> str:
-        return printable(self.name) + " (approximate)" * (self.design.status == "approximate")
+        return printable(self.name) + {"approximate": " (approximate)", "time_limit": " (unfinished)"}.get(
+            self.design.status, ""
+        )
 
     def to_dict(self) -> dict[str, Any]:
         record: dict[str, Any] = {"name": self.name, "method": self.design.method, "status": self.design.status}

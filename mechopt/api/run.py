@@ -9,7 +9,7 @@ import numpy as np
 from mechopt.files.bids import BidSheet, read_bids
 from mechopt.files.tables import DecimalMark, csv_text
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.errors import located, require_count
+from mechopt.formulations.errors import located, printable, require_count
 from mechopt.formulations.mechanisms.base import Mechanism, Outcome
 from mechopt.formulations.mechanisms.table import TableMechanism
 
@@ -49,6 +49,8 @@ def run_on_file(
 ) -> Clearing:
     require_count("seed", seed, least=0)
     sheet, notes = read_bids(path, mechanism.bidders, mechanism.items, decimal, encoding), []
+    if mechanism.items > 1:
+        notes.append(f"Items were read in this order: {printable(', '.join(sheet.item_names))}.")
     bids, budgets = sheet.bids, sheet.budgets
     with located(path):
         if round_down and isinstance(mechanism, TableMechanism):

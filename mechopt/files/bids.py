@@ -48,12 +48,15 @@ def _in_item_order(names: list[str]) -> list[str]:
 def _seating(table: Table, bidders: int) -> tuple[Ints, pd.DataFrame]:
     """The row of each (auction, bidder), and its labels."""
     count = len(table.cells)
+    for name in filter(table.find, ("auction", "bidder")):
+        if (empty := table.text(name) == "").any():
+            raise InputError(f"row {empty.idxmax()}, column {name!r}: the cell is empty")
     auction = table.text("auction") if table.find("auction") else pd.Series(np.arange(count) // bidders + 1)
     numbers, names = pd.factorize(auction)
-    if wrong := np.flatnonzero((sizes := np.bincount(numbers)) != bidders).tolist():
-        raise InputError(
-            f"auction {names[wrong[0]]} has {sizes[wrong[0]]} rows, but the mechanism has {bidders} bidders"
-        )
+    sizes = np.bincount(numbers)
+    if (sizes != bidders).any():
+        wrong = int((sizes != bidders).argmax())
+        raise InputError(f"auction {names[wrong]} has {sizes[wrong]} rows, but the mechanism has {bidders} bidders")
     rows = np.argsort(numbers, kind="stable").reshape(-1, bidders)
     bidder = np.empty(count, dtype=object)
     bidder[rows] = np.arange(bidders)

@@ -92,7 +92,7 @@ def load_problem(source: PathLike) -> Auction:
 
 def _auction(document: dict[str, Any], path: Path) -> Auction:
     if "kind" in document:
-        require_choice("kind", document["kind"], ["auction"])
+        require_choice("kind", str(document["kind"]).lower(), ["auction"])
     table, reader = _parsed(_AuctionTable, document), _PriorReader(path.parent)
     bidders = []
     for position, entry in enumerate(table.bidders):
@@ -102,7 +102,7 @@ def _auction(document: dict[str, Any], path: Path) -> Auction:
             bidders.append(Bidder(values, budget=budget, count=bidder.count))
     if isinstance(table.costs, bool | str):
         raise InputError("costs must be a number or a list of numbers")
-    demand: Demand = table.demand  # type: ignore[assignment]  # Auction checks it.
+    demand: Demand = table.demand.lower()  # type: ignore[assignment]  # Auction checks it.
     return Auction(
         bidders,
         items=table.items,

@@ -27,6 +27,7 @@ MAX_CHARACTERS = 1 << 30
 _SEPARATORS = ("\t", ";", "|", ",")
 _LINES_ABOVE_HEADER = 50
 _DECORATION = r"^[\s$€£¥₹]+|[\s$€£¥₹]+$"
+_SUMMARY = r"((grand |sub-?)?totals?|sum|mean|average):?"
 _GROUPING = "[ '\u2019\u00a0\u202f]"
 _SPELLINGS = {
     mark: rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:[{other}]|{_GROUPING})\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -137,6 +138,9 @@ def read_table(
         cells = cells.loc[filled.any(axis=1), named].set_axis([names[position] for position in named], axis=1)
         if cells.empty:
             raise InputError("there are no rows below the header")
+        for row, *labels in cells.tail(5).itertuples(name=None):
+            if summary := [label for label in labels if re.fullmatch(_SUMMARY, label.strip(), re.IGNORECASE)]:
+                raise InputError(f"row {row} is labelled {summary[0]!r}, so it is a summary and not data; delete it")
     return Table(path, cells, separator, decimal)
 
 

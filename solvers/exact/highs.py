@@ -23,6 +23,8 @@ _FINISHED = {highspy.HighsModelStatus.kOptimal: True, highspy.HighsModelStatus.k
 # Rare profiles have tiny costs, and are allocated at random unless those stay well above the dual tolerance.
 # Needlessly large costs, though, put that tolerance below the rounding error.
 _SMALLEST_COST, _LARGEST_COST = 1e-2, (1.0, 1e6)
+# Presolve saves about a quarter of the time, but cannot be interrupted, and on a large LP it runs for seconds.
+_MOST_PRESOLVED_COLUMNS = 100_000
 _FALLBACKS: list[tuple[float, dict[str, object]]] = [
     (1e3, {"solver": "ipx"}),
     (1e2, {"presolve": "off"}),
@@ -98,7 +100,8 @@ class Session:
         self._integer = bool(program.integer.any())
         self._fallbacks = iter(_FALLBACKS)
         costs = np.abs(program.objective[program.objective != 0])
-        self._load(float(np.clip(_SMALLEST_COST * costs.max() / costs.min(), *_LARGEST_COST)) if len(costs) else 1, {})
+        largest = float(np.clip(_SMALLEST_COST * costs.max() / costs.min(), *_LARGEST_COST)) if len(costs) else 1.0
+        self._load(largest, {"presolve": "off"} if len(program.objective) > _MOST_PRESOLVED_COLUMNS else {})
 
     def add(self, rows: Rows) -> None:
         self.program = replace(self.program, rows=(*self.program.rows, rows))

@@ -10,8 +10,11 @@ from mechopt.formulations.errors import NotApplicableError, TooLargeError, requi
 from mechopt.solvers.audit.audit import Auditor
 from mechopt.solvers.base import Ceiling, Deadline, Design
 from mechopt.solvers.baselines import BASELINES, VCG, Myerson
+from mechopt.solvers.bounds.border import border_ceiling, has_interim_form
 from mechopt.solvers.bounds.surplus import full_surplus
 from mechopt.solvers.exact.lazy import Unfinished, plan, solve_lazily
+
+_BORDER_SECONDS = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,5 +79,8 @@ class Exact(Rules):
         ceiling = replace(full_surplus(problem, self.objective), attained=False)
         if result.upper_bound < ceiling.upper_bound:
             ceiling = Ceiling(result.upper_bound, "dual bound at the time limit")
+        if has_interim_form(problem):
+            interim = replace(border_ceiling(problem, self, Deadline(_BORDER_SECONDS)), attained=False)
+            ceiling = min(ceiling, interim, key=lambda bound: bound.upper_bound)
         note = f"Stopped at the time limit. This is the best mechanism at hand that passes the audit: {best.method}."
         return replace(best, status="time_limit", ceiling=ceiling, notes=(note,))

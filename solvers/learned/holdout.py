@@ -7,14 +7,12 @@ import numpy as np
 from mechopt.formulations.arrays import Ints
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.sampling import Sampler
-from mechopt.formulations.errors import InputError
 from mechopt.formulations.mechanisms.base import Mechanism
 from mechopt.formulations.priors.building import Prior
 from mechopt.formulations.priors.finite import Finite
 from mechopt.solvers.audit.audit import Auditor
 from mechopt.solvers.audit.tally import Takings, net_revenue, net_welfare
 
-_LEAST_OBSERVATIONS = 8
 _RESAMPLES = 40
 
 
@@ -25,8 +23,6 @@ def split(problem: Auction, share: float, rng: np.random.Generator) -> tuple[Auc
     def kept(prior: Prior) -> Prior:
         if not isinstance(prior, Finite) or not prior.observations:
             return prior
-        if prior.observations < _LEAST_OBSERVATIONS:
-            raise InputError(f"{prior.observations} samples are too few to learn from and still hold some out")
         counts = np.rint(prior.probabilities * prior.observations).astype(np.int64)
         out = rng.multivariate_hypergeometric(counts, max(2, round(share * prior.observations)))
         held[prior] = _from_counts(prior, out)

@@ -23,6 +23,7 @@ from mechopt.solvers.learned.holdout import split
 from mechopt.solvers.learned.repricing import reprice, repriceable
 
 HELD_OUT_SHARE = 0.25
+_LEAST_OBSERVATIONS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +47,8 @@ class Training:
         self.require(problem)
         if not problem.sampled:
             return self.fit(problem)
+        if problem.smallest_sample < _LEAST_OBSERVATIONS:
+            raise NotApplicableError(f"learning with samples held out needs at least {_LEAST_OBSERVATIONS} of them")
         training, held_out = split(problem, HELD_OUT_SHARE, np.random.default_rng(self.seed))
         return replace(self.fit(training), held_out=held_out)
 

@@ -33,13 +33,17 @@ def test_toml_and_python_state_the_same_problem(write):
             costs = [1, 0.5]
             [[bidders]]
             count = 2
-            values = [{ file = "log.csv", column = "A", levels = 2 }, { distribution = "uniform", high = 4, levels = 2 }]
+            values = [
+              { file = "log.csv", column = "A", levels = 2 },
+              { distribution = "uniform", high = 4, levels = 2 },
+            ]
             budget = { support = [5, 20], weights = [1, 3] }
             [[bidders]]
             values = { file = "log.csv", columns = ["a", "b"] }
             budget = 7
             [[bidders]]
-            values = { mixture = [{ support = [1] }, { distribution = "randint", low = 2, high = 4 }], weights = [1, 2] }
+            values.mixture = [{ support = [1] }, { distribution = "randint", low = 2, high = 4 }]
+            values.weights = [1, 2]
             """
         )
     )
@@ -108,6 +112,7 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(write, text):
         ("id,bid\n1,5\n2,n/a\n", "row 3.*'n/a' is not a number"),
         ("id,bid\n1,5\n\n2,\n", "row 4.*empty"),
         ("id,bid\n1,-5\n", "negative"),
+        ("id,bid\n1,5\n2,6\nTotal,11\n", "row 4 is labelled 'Total'"),
         ("id,bid\n1,1,234.5\n", "row 2: more cells"),
         ("id,bid\n1,1,234,567.5\n", "more cells"),
         ("id,bids\n1,5\n", "did you mean 'bids'"),

@@ -47,7 +47,8 @@ def test_a_browser_shows_the_page_and_runs_nothing_from_a_name(comparison, tmp_p
     (probe := tmp_path / "probe.html").write_text(
         """<iframe src="report.html" width="1000" onload="const d = this.contentDocument; document.body.textContent =
         ['FOUND', d.scripts.length, d.querySelectorAll('tbody tr').length,
-         [...d.images].filter(i => i.naturalWidth > 300).length, d.querySelector('h1').innerText.slice(0, 8)].join(' ')">
+         [...d.images].filter(i => i.naturalWidth > 300).length,
+         d.querySelector('h1').innerText.slice(0, 8)].join(' ')">
         </iframe>"""
     )
     flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update"

@@ -102,6 +102,10 @@ def test_learning_from_samples_reports_on_observations_that_it_never_saw():
     assert truth > 0.865
 
 
+def test_too_few_samples_leave_the_learners_out():
+    assert "at least 8" in mo.compare(alike(mo.samples([1, 2, 5]), 2, 1)).left_out["learned"]
+
+
 def test_a_missing_device_is_bad_input():
     with pytest.raises(mo.InputError, match="device 'cuda:99'"):
         mo.solve(uniform(2, 2), device="cuda:99")
