@@ -64,7 +64,7 @@ def _seating(table: Table, bidders: int) -> tuple[Ints, pd.DataFrame]:
         bidder = table.text("bidder").to_numpy()
         seats, seen = pd.factorize(bidder)
         if (repeated := pd.DataFrame({"auction": numbers, "seat": seats}).duplicated()).any():
-            raise InputError(f"row {table.cells.index[repeated.argmax()]}: this bidder is in the auction twice")
+            raise InputError(f"row {table.cells.index[int(repeated.argmax())]}: this bidder is in the auction twice")
         if len(seen) == bidders:  # The same bidders throughout keep their seats, in whatever order rows come.
             if all(name.isdecimal() for name in seen):
                 seats = np.argsort(np.argsort([int(name) for name in seen]))[seats]
