@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 # Names load on first use, so that `import mechopt` and `mechopt --help` stay quick.
 _HOMES = {
+    "api.bound": "Bound bound",
     "api.compare": "Comparison compare",
     "api.export": "Exported export",
-    "api.solve": "Bound Solution bound solve",
+    "api.solve": "Solution solve",
     "api.verify": "Verification assert_no_violation verify",
     "files.checkpoints": "CheckpointFile",
     "files.mechanisms": "load_mechanism save_mechanism",
@@ -29,13 +30,13 @@ _HOMES = {
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
 if TYPE_CHECKING:
+    from mechopt.api.bound import Bound as Bound
+    from mechopt.api.bound import bound as bound
     from mechopt.api.compare import Comparison as Comparison
     from mechopt.api.compare import compare as compare
     from mechopt.api.export import Exported as Exported
     from mechopt.api.export import export as export
-    from mechopt.api.solve import Bound as Bound
     from mechopt.api.solve import Solution as Solution
-    from mechopt.api.solve import bound as bound
     from mechopt.api.solve import solve as solve
     from mechopt.api.verify import Verification as Verification
     from mechopt.api.verify import assert_no_violation as assert_no_violation

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Unpack
 
+from mechopt.api.bound import ceiling_notes
 from mechopt.api.maps import exact_map
 from mechopt.api.options import Options, configured, named_solver, require_problem, solver_name
-from mechopt.api.solve import ceiling_notes
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import NotApplicableError, TooLargeError, printable

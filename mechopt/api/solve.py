@@ -1,4 +1,4 @@
-"""Solve a problem, or bound its optimum."""
+"""Design one mechanism for a problem."""
 
 from dataclasses import dataclass, fields, is_dataclass, replace
 from time import perf_counter
@@ -9,7 +9,6 @@ from mechopt.files.disk import PathLike
 from mechopt.files.mechanisms import save_mechanism
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.problem import Auction
-from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import InputError
 from mechopt.formulations.mechanisms.base import Mechanism
 from mechopt.formulations.mechanisms.table import TableMechanism
@@ -17,7 +16,6 @@ from mechopt.report.page import Page, Result, amount, basis
 from mechopt.solvers.audit.audit import Auditor
 from mechopt.solvers.audit.tally import Takings
 from mechopt.solvers.base import Ceiling, Design, Solver, Status
-from mechopt.solvers.bounds.ceiling import Bounder
 from mechopt.solvers.exact.solver import Exact
 from mechopt.solvers.learned.holdout import held_out_takings
 
@@ -130,46 +128,3 @@ def _takings(problem: Auction, design: Design, seed: int) -> Takings:
     if design.revenue is not None:
         return replace(takings, revenue=design.revenue, revenue_se=0.0)
     return takings if design.welfare is None else replace(takings, welfare=design.welfare, welfare_se=0.0)
-
-
-@dataclass(frozen=True, repr=False)
-class Bound(Result):
-    """No mechanism under the rules passes `upper_bound`, with `confidence` (1 if nothing was sampled)."""
-
-    problem: Auction
-    rules: Rules
-    ceiling: Ceiling
-    seconds: float
-
-    @property
-    def upper_bound(self) -> float:
-        return self.ceiling.upper_bound
-
-    @property
-    def confidence(self) -> float:
-        return self.ceiling.confidence
-
-    def to_dict(self) -> dict[str, Any]:
-        return {**vars(self.ceiling), "seconds": self.seconds, "notes": ceiling_notes(self.problem, self.ceiling)}
-
-    def page(self) -> Page:
-        rows = [[f"highest {self.rules.objective}", amount(self.upper_bound), self.ceiling.describe()]]
-        if self.ceiling.margin:
-            rows.append(["sampling margin", f"{self.ceiling.margin:.2g}", "included above"])
-        summary = [f"{self.problem.describe()}; {self.rules.describe()}", f"Bounded in {self.seconds:.2f} s"]
-        notes = ceiling_notes(self.problem, self.ceiling)
-        return Page(self.problem.name, summary, ["figure", "value", "basis"], rows, notes)
-
-
-def ceiling_notes(problem: Auction, ceiling: Ceiling) -> list[str]:
-    loose = ceiling.method == "full surplus" and not ceiling.attained
-    return ["Nothing tighter than the full surplus applies here, so the optimum may be far below it."] * loose + (
-        problem.caveats()
-    )
-
-
-def bound(problem: Auction, **options: Unpack[Options]) -> Bound:
-    """The exact optimum where it can be had, and otherwise the lowest ceiling on it that we can prove."""
-    require_problem(problem)
-    started, bounder = perf_counter(), configured(Bounder, options)
-    return Bound(problem, bounder, bounder.ceiling(problem), perf_counter() - started)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from mechopt.api.bound import ceiling_notes
 from mechopt.api.maps import exact_map
 from mechopt.api.options import require_problem
-from mechopt.api.solve import ceiling_notes
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Incentives, Participation, Rules
 from mechopt.formulations.errors import printable, require_positive
