@@ -21,6 +21,8 @@ from mechopt.solvers.progress import task
 
 MAX_TYPES = 2_500
 
+_CUTS_PER_ROUND = 48
+
 
 def has_interim_form(problem: Auction) -> bool:
     alike = problem.joint is None and len(problem.distinct_bidders) == 1 and len(problem.bidders) > 1
@@ -77,11 +79,15 @@ class _Cuts:
                 available = -np.expm1(self.bidders * np.log1p(-reach)) / self.bidders
             excess = np.cumsum(masses[order] * shares) - available * (1 + 2 * FEASIBILITY)
             ends_a_level = np.append(np.diff(shares) < -1e-12, True)
+            fresh = []
             for size in np.flatnonzero(ends_a_level & (available > 0) & (everywhere | (excess > 0))) + 1:
                 members = np.sort(order[:size])
                 row = np.bincount(folding.allocation_column[members, item], masses[members], folding.column_count)
-                if (key := row.tobytes()) not in self.issued:
-                    self.issued.add(key)
-                    rows.append(row / available[size - 1])
+                if row.tobytes() not in self.issued:
+                    fresh.append((row, available[size - 1]))
+            # These rows are dense and neighbours are nearly alike, so a spread of them does as well as all.
+            for row, supply in fresh[:: 1 + len(fresh) // _CUTS_PER_ROUND]:
+                self.issued.add(row.tobytes())
+                rows.append(row / supply)
         matrix = csr_array(np.reshape(rows, (len(rows), folding.column_count)))
         return Rows.between("border", np.arange(len(rows))[:, None], matrix, -np.inf, 1.0)
