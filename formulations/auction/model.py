@@ -64,7 +64,7 @@ class Model:
                 f"use fewer values per item{'' if folded or deterministic else ', or fold it'}"
             )
         scale = problem.value_scale
-        self.problem, self.kind = problem, kind
+        self.problem = problem
         self.unit = 1.0 if 1e-2 <= scale <= 1e6 else float(10.0 ** np.floor(np.log10(scale)))
         self._space = space = DesignSpace(problem, rules, symmetry, self.unit)
         if kind == "optimal":

@@ -18,13 +18,13 @@ class Outcome(NamedTuple):
     allocation: Floats
     payments: Floats
 
-    def sample(self, seed: int = 0, *, one_each: bool | None = None) -> Floats:
+    def sample(self, seed: int = 0) -> Floats:
         """Draw a whole assignment of zeros and ones for each auction, with `allocation` as its mean.
 
-        No item goes to two bidders. With `one_each`, no bidder gets two items; the default applies it to each
-        auction whose allocation allows it, which covers unit demand and is harmless to additive bidders.
+        No item goes to two bidders. Where no bidder's shares sum to more than 1, no bidder gets two items either,
+        which covers unit demand and is harmless to additive bidders.
         """
-        return draw_assignment(self.allocation, np.random.default_rng(seed), one_each)
+        return draw_assignment(self.allocation, np.random.default_rng(seed))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

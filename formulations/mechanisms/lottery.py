@@ -8,19 +8,16 @@ from mechopt.formulations.errors import InputError
 _SLACK = 1e-6
 
 
-def draw_assignment(allocation: Floats, rng: np.random.Generator, one_each: bool | None) -> Floats:
+def draw_assignment(allocation: Floats, rng: np.random.Generator) -> Floats:
     shares = allocation.reshape(-1, *allocation.shape[-2:])
     if shares.size and not (shares.min() >= -_SLACK and shares.sum(1).max() <= 1 + _SLACK):
         raise InputError("this allocation is not a lottery: a share is negative, or an item is sold more than once")
     could_match = (shares.sum(2) <= 1 + _SLACK).all(1)
-    if one_each and not could_match.all():
-        raise InputError("this allocation gives a bidder more than one item")
     ticket = rng.random((len(shares), 1, shares.shape[2]))
     reached = shares.cumsum(1)
     drawn: Floats = ((reached - shares <= ticket) & (ticket < reached)).astype(float)
-    if one_each is not False:
-        for auction in np.flatnonzero(could_match & ((shares > 0).sum(2) > 1).any(1)):
-            drawn[auction] = _draw_matching(shares[auction], rng.random())
+    for auction in np.flatnonzero(could_match & ((shares > 0).sum(2) > 1).any(1)):
+        drawn[auction] = _draw_matching(shares[auction], rng.random())
     return drawn.reshape(allocation.shape)
 
 
