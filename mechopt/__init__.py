@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 # Names load on first use, so that `import mechopt` and `mechopt --help` stay quick.
 _HOMES = {
-    "api.bound": "Bound bound",
-    "api.compare": "Comparison compare",
-    "api.export": "Exported export",
-    "api.solve": "Solution solve",
-    "api.verify": "Verification assert_no_violation verify",
+    "api.auctions.bound": "Bound",
+    "api.auctions.compare": "Comparison",
+    "api.auctions.solve": "Solution",
+    "api.auctions.verify": "Verification assert_no_violation",
+    "api.export": "Exported",
+    "api.reproduce": "Reproduction reproduce",
+    "api.verbs": "bound compare export solve verify",
     "files.checkpoints": "CheckpointFile",
     "files.mechanisms": "load_mechanism save_mechanism",
     "files.problems": "load_problem",
@@ -29,18 +31,22 @@ _HOMES = {
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
+_FAMILIES = ("federated", "games", "logs", "markets", "populations")
+
 if TYPE_CHECKING:
-    from mechopt.api.bound import Bound as Bound
-    from mechopt.api.bound import bound as bound
-    from mechopt.api.compare import Comparison as Comparison
-    from mechopt.api.compare import compare as compare
+    from mechopt.api.auctions.bound import Bound as Bound
+    from mechopt.api.auctions.compare import Comparison as Comparison
+    from mechopt.api.auctions.solve import Solution as Solution
+    from mechopt.api.auctions.verify import Verification as Verification
+    from mechopt.api.auctions.verify import assert_no_violation as assert_no_violation
     from mechopt.api.export import Exported as Exported
-    from mechopt.api.export import export as export
-    from mechopt.api.solve import Solution as Solution
-    from mechopt.api.solve import solve as solve
-    from mechopt.api.verify import Verification as Verification
-    from mechopt.api.verify import assert_no_violation as assert_no_violation
-    from mechopt.api.verify import verify as verify
+    from mechopt.api.reproduce import Reproduction as Reproduction
+    from mechopt.api.reproduce import reproduce as reproduce
+    from mechopt.api.verbs import bound as bound
+    from mechopt.api.verbs import compare as compare
+    from mechopt.api.verbs import export as export
+    from mechopt.api.verbs import solve as solve
+    from mechopt.api.verbs import verify as verify
     from mechopt.files.checkpoints import CheckpointFile as CheckpointFile
     from mechopt.files.mechanisms import load_mechanism as load_mechanism
     from mechopt.files.mechanisms import save_mechanism as save_mechanism
@@ -73,9 +79,11 @@ else:
     __all__ = sorted(_HOME_OF)
 
     def __getattr__(name):
+        if name in _FAMILIES:
+            return import_module(f"mechopt.{name}")
         if name not in _HOME_OF:
             raise AttributeError(f"module 'mechopt' has no attribute {name!r}")
         return getattr(import_module(f"mechopt.{_HOME_OF[name]}"), name)
 
     def __dir__():
-        return __all__
+        return [*__all__, *_FAMILIES]

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
@@ -43,31 +44,36 @@ _SOLVERS = (
     "exact, learned, affine-maximiser, myerson-net, rochet-net, tariffs, regret-net, second-price, "
     "second-price-reserve, myerson, item-myerson, grand-bundle, vcg or posted-price"
 )
+_PAPERS = "double-auction, edge-offloading, hierarchical-fl, user-groups or varf"
 
 R = TypeVar("R", bound="Result")
 
 
-def _options(arguments: dict[str, Any]) -> Any:
-    """Those of a command's arguments that the Python verbs take too."""
+def _given(command: Callable[..., None], arguments: dict[str, Any], *extra: str) -> Any:
+    """Those of a command's arguments that the Python verbs take too, and that are not at their defaults."""
     from mechopt.api.options import Options
 
-    return {name: arguments[name] for name in Options.__annotations__ if name in arguments}
+    shared = {*Options.__annotations__, *extra}
+    defaults = {name: parameter.default for name, parameter in signature(command).parameters.items() if name in shared}
+    return {name: arguments[name] for name, default in defaults.items() if arguments[name] != default}
 
 
-def _deliver(work: Callable[[], R], as_json: bool, output: Path | None = None, write: str = "save_report") -> R:
-    """Run a verb and print its result. With an `output`, the result's method `write` stores it there."""
+def _deliver(work: Callable[[], R], as_json: bool, report: Path | None = None, out: Path | None = None) -> R:
+    """Run a verb, print its result, and store it as a `report` and at `out`."""
     from rich.console import Console
 
     from mechopt.report.terminal import show, show_progress
 
-    if output is not None:
-        require_writable(output)
+    if report is not None:
+        require_writable(report)
     with redirect_stdout(sys.stderr), show_progress():  # A user's mechanism may print.
         result = work()
     try:
-        if output is not None:
-            with redirect_stdout(sys.stderr):
-                getattr(result, write)(output)
+        with redirect_stdout(sys.stderr):
+            if out is not None:
+                result.save(out)
+            if report is not None:
+                result.save_report(report)
     finally:  # A failed write must not lose the figures too.
         if as_json:
             typer.echo(json.dumps(_finite(result.to_dict())))
@@ -101,16 +107,16 @@ def compare(
     report: Report = None,
     as_json: Json = False,
 ) -> None:
-    """Set the optimum beside learned and classical auctions, all audited."""
-    options = _options(locals())
+    """Set the exact answer beside learned, classical and iterative ones, all audited."""
+    options = _given(compare, locals())
     _deliver(lambda: mo.compare(mo.load_problem(problem), solver or (), **options), as_json, report)
 
 
 @app.command()
 def solve(
     problem: Problem,
-    solver: Annotated[str | None, Option(help=f"{_SOLVERS}. Default: exact if possible, else learned.")] = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Save the mechanism, for run and verify.")] = None,
+    solver: Annotated[str | None, Option(help=f"Default: exact if possible. For auctions: {_SOLVERS}.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Save the mechanism, or other results as CSV.")] = None,
     ic: Ic = "dsic",
     ir: Ir = None,
     objective: Objective = "revenue",
@@ -123,11 +129,14 @@ def solve(
     device: Device = "cpu",
     effort: Effort = 1.0,
     checkpoint: Checkpoint = None,
+    report: Report = None,
     as_json: Json = False,
 ) -> None:
-    """Design a mechanism."""
-    options = _options(locals())
-    _deliver(lambda: mo.solve(mo.load_problem(problem), solver, **options), as_json, out, "save")
+    """Design a mechanism, find an equilibrium or clear a market."""
+    options = _given(solve, locals())
+    if out is not None:
+        require_writable(out)
+    _deliver(lambda: mo.solve(mo.load_problem(problem), solver, **options), as_json, report, out)
 
 
 @app.command()
@@ -144,7 +153,7 @@ def bound(
     as_json: Json = False,
 ) -> None:
     """Prove a ceiling on what any truthful mechanism can earn."""
-    options = _options(locals())
+    options = _given(bound, locals())
     _deliver(lambda: mo.bound(mo.load_problem(problem), **options), as_json)
 
 
@@ -162,13 +171,16 @@ def verify(
     report: Report = None,
     as_json: Json = False,
 ) -> None:
-    """Audit a mechanism for lies that pay and rules that break."""
-    from mechopt.files.mechanisms import find_mechanism
+    """Audit a mechanism for lies that pay and rules that break, or a strategy for deviations."""
+    from mechopt.api.verbs import load_candidate
 
-    settings = _options(locals()) | {"tolerance": tolerance, "ceiling": ceiling, "name": Path(mechanism).name}
-    result = _deliver(
-        lambda: mo.verify(mo.load_problem(problem), find_mechanism(mechanism), **settings), as_json, report
-    )
+    settings = _given(verify, locals(), "tolerance", "ceiling") | {"name": Path(mechanism).name}
+
+    def work() -> Any:
+        loaded = mo.load_problem(problem)
+        return mo.verify(loaded, load_candidate(loaded, mechanism), **settings)
+
+    result = _deliver(work, as_json, report)
     if not result.passed:
         raise typer.Exit(1)
 
@@ -204,7 +216,7 @@ def run(
 def export(
     problem: Problem,
     file: Annotated[Path, Argument(metavar="FILE", help="Ends in .lp or .mps.")],
-    model: Annotated[Literal["optimal", "myerson", "second-price"], Option(help="Which program.")] = "optimal",
+    kind: Annotated[str | None, Option("--model", help="Which program, where a problem has several.")] = None,
     folded: Annotated[bool, Option("--folded", help="Keep one variable for all alike bidders and items.")] = False,
     ic: Ic = "dsic",
     ir: Ir = None,
@@ -213,8 +225,27 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a finite problem's LP or MIP for another solver."""
-    options = _options(locals())
-    _deliver(lambda: mo.export(mo.load_problem(problem), file, kind=model, folded=folded, **options), as_json)
+    options = _given(export, locals(), "kind", "folded")
+    _deliver(lambda: mo.export(mo.load_problem(problem), file, **options), as_json)
+
+
+@app.command()
+def reproduce(
+    paper: Annotated[str, Argument(metavar="PAPER", help=f"{_PAPERS}.")],
+    out: Annotated[Path | None, Option(metavar="FOLDER", help="For report.html and the CSVs. Default: PAPER.")] = None,
+    quick: Annotated[bool, Option("--quick", help="A small size, which takes seconds.")] = False,
+    data: Annotated[Path | None, Option(metavar="FOLDER", help="MNIST-format images, for papers that train.")] = None,
+    seed: Seed = 0,
+    device: Device = "cpu",
+    as_json: Json = False,
+) -> None:
+    """Regenerate a paper's figures and tables beside the exact answers."""
+    from mechopt.api.reproduce import make_folder, paper_module
+
+    paper_module(paper)  # A misspelt name must not leave a folder behind.
+    require_writable((folder := make_folder(out or paper)) / "report.html")
+    _deliver(lambda: mo.reproduce(paper, quick=quick, seed=seed, device=device, data=data), as_json, out=folder)
+    typer.echo(f"Wrote {printable(folder / 'report.html')} and the CSV files beside it.", err=True)
 
 
 @app.command()
@@ -229,7 +260,7 @@ def examples(
     texts = {stem: path.read_text(encoding="utf-8") for stem, path in paths.items()}
     if name is None:
         texts = {stem: text.splitlines()[0].removeprefix("# ") for stem, text in texts.items()}
-    lines = (f"{stem:16}{text}" if name is None else text.rstrip() for stem, text in texts.items())
+    lines = (f"{stem:20}{text}" if name is None else text.rstrip() for stem, text in texts.items())
     typer.echo(json.dumps(texts) if as_json else "\n".join(lines))
 
 

@@ -25,7 +25,7 @@ def test_problem_files_load(tmp_path):
     assert texts
     for text in texts:
         (tmp_path / "problem.toml").write_text(text)
-        assert mo.load_problem(tmp_path / "problem.toml").items > 0
+        assert mo.load_problem(tmp_path / "problem.toml").describe()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -37,3 +37,9 @@ def test_links_lead_somewhere(page):
 def test_every_public_name_loads_and_is_documented():
     manual = (ROOT / "docs" / "python.md").read_text()
     assert [name for name in mo.__all__ if getattr(mo, name).__name__ != name or f"`{name}" not in manual] == []
+
+
+@pytest.mark.parametrize("family", sorted(set(dir(mo)) - set(mo.__all__)))
+def test_every_name_of_a_family_is_documented(family):
+    manual, module = "".join(page.read_text() for page in PAGES), getattr(mo, family)
+    assert [name for name in module.__all__ if not hasattr(module, name) or f"`{name}" not in manual] == []

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import Literal, get_args
+from typing import ClassVar, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from mechopt.formulations.auction.bidder import MAX_BIDDERS, Bidder, TypePrior
 from mechopt.formulations.errors import InputError, located, require_choice, require_count
 from mechopt.formulations.priors.building import Prior
 from mechopt.formulations.priors.finite import Finite
+from mechopt.formulations.problem import Problem
 
 Demand = Literal["additive", "unit"]
 
@@ -24,12 +25,14 @@ MAX_BIDS = 100_000
 
 
 @dataclass(frozen=True, init=False, eq=False)
-class Auction:
+class Auction(Problem):
     """One seller, with one unit of each item, and bidders whose utility is value minus payment.
 
     `prior`, a `Finite` over whole profiles, makes bidders dependent; `bidders` then only carry budgets.
     `costs` is what the seller pays for each item sold. `subsidies` allows negative payments.
     """
+
+    kind: ClassVar[str] = "auction"
 
     bidders: tuple[TypePrior, ...]
     items: int

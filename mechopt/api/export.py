@@ -1,14 +1,12 @@
 """Write a problem's program as an LP or MPS file."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from mechopt.api.options import require_problem
-from mechopt.files.disk import PathLike, require_writable
-from mechopt.files.instances import format_of, write_instance
-from mechopt.formulations.auction.model import Model
-from mechopt.formulations.auction.problem import Auction
-from mechopt.formulations.errors import InputError
+from mechopt.files.disk import PathLike
+from mechopt.files.instances import write_instance
+from mechopt.formulations.models.blocks import Program
 from mechopt.report.page import Page, Result
 
 
@@ -34,21 +32,14 @@ class Exported(Result):
     def page(self) -> Page:
         sizes = ("variables", "integer_variables", "constraints", "nonzeros")
         rows = [[name.replace("_", " "), f"{getattr(self, name):,}"] for name in sizes]
-        summary = [f"Expected {self.objective} is the file's optimum times {self.objective_sign:g}."]
+        summary = [f"The {self.objective} is the file's optimum times {self.objective_sign:g}."]
         return Page(self.path, summary, ["size", "count"], rows, self.notes)
 
 
-def export(problem: Auction | Model, path: PathLike, **settings: Any) -> Exported:
-    """Write `Model(problem, **settings)`, or a model that is already built, in the format of the path's suffix."""
-    format_of(path)
-    require_writable(path)
-    if not isinstance(problem, Model):
-        require_problem(problem)
-        problem = Model(problem, **settings)
-    elif settings:
-        raise InputError("a built model takes no further settings")
-    program = problem.program.one_sided()
-    sign = write_instance(program, problem.unit, path)
+def export_program(program: Program, path: PathLike, unit: float = 1.0, notes: Sequence[str] = ()) -> Exported:
+    """Write a program whose amounts are multiples of `unit`, in the format of the path's suffix."""
+    program = program.one_sided()
+    sign = write_instance(program, unit, path)
     return Exported(
         path=str(path),
         variables=len(program.objective),
@@ -57,5 +48,5 @@ def export(problem: Auction | Model, path: PathLike, **settings: Any) -> Exporte
         nonzeros=sum(rows.matrix.nnz for rows in program.rows),
         objective=program.objective_name,
         objective_sign=int(sign) if abs(sign) == 1 else sign,
-        notes=problem.problem.caveats(),
+        notes=list(notes),
     )

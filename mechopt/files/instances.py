@@ -21,7 +21,7 @@ def write_instance(program: Program, unit: float, path: PathLike) -> float:
     # Readers disagree on how an MPS file says "maximise", so it minimises the negative.
     maximise = suffix == ".lp"
     sign = unit if maximise else -unit
-    remark = f"mechopt: expected {program.objective_name} is the optimum times {sign:g}\n"
+    remark = f"mechopt: the {program.objective_name} is the optimum times {sign:g}\n"
     with replacing(path) as draft:
         body = draft.with_name(f"body-of-{draft.stem}{suffix}")
         write_program(program, columns := _names(program.columns), _names(program.rows), body, maximise=maximise)

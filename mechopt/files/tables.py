@@ -16,7 +16,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from mechopt.files.disk import reading
+from mechopt.files.disk import PathLike, reading, replacing
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import InputError, TooLargeError, located, suggestion
 
@@ -65,8 +65,8 @@ class Table:
             raise InputError(f"{self.path}: no column is named {name!r}; {suggestion(name, self.columns)}")
         return self.cells[column].str.strip()
 
-    def numbers(self, names: Sequence[str]) -> Floats:
-        """(rows, columns) of non-negative numbers. One decimal mark must fit them all, and leave no doubt."""
+    def numbers(self, names: Sequence[str], *, signed: bool = False) -> Floats:
+        """(rows, columns) of numbers, negative only if `signed`. One decimal mark must fit them all, beyond doubt."""
         columns = [self.text(name) for name in names]
         codes, distinct = pd.factorize(pd.concat(columns))
         spelt = pd.Series(distinct).str.replace(_DECORATION, "", regex=True).str.replace("\u2212", "-")
@@ -88,8 +88,8 @@ class Table:
                 raise refuse(
                     other != numbers, 'is ambiguous; set the decimal mark (decimal = "." or ",", or --decimal)'
                 )
-        if not (np.isfinite(numbers) & (numbers >= 0)).all():
-            raise refuse(~np.isfinite(numbers) | (numbers < 0), "is negative or infinite")
+        if (bad := ~np.isfinite(numbers) | ((numbers < 0) & (not signed))).any():
+            raise refuse(bad, "is infinite" if signed else "is negative or infinite")
         return np.asarray(numbers[codes].reshape(len(names), -1).T)
 
 
@@ -217,3 +217,8 @@ def csv_text(table: pd.DataFrame) -> str:
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
     return table.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n")
+
+
+def write_csv(table: pd.DataFrame, path: PathLike) -> None:
+    with replacing(path) as draft:
+        draft.write_text(csv_text(table), encoding="utf-8")

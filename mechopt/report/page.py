@@ -7,7 +7,6 @@ from math import floor, log10
 from typing import TYPE_CHECKING, Any
 
 from mechopt.files.disk import PathLike, replacing
-from mechopt.solvers.audit.audit import Audit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,9 +22,10 @@ class Page:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str]
+    text_columns: Sequence[str] = ()
 
     def numeric(self, column: int) -> bool:
-        return column > 0 and self.header[column] != "basis"
+        return column > 0 and self.header[column] != "basis" and self.header[column] not in self.text_columns
 
 
 class Result(ABC):
@@ -49,6 +49,12 @@ class Result(ABC):
         import pandas as pd
 
         return pd.DataFrame(self.records())
+
+    def save(self, path: PathLike) -> None:
+        """Write `to_dataframe()` as CSV."""
+        from mechopt.files.tables import write_csv
+
+        write_csv(self.to_dataframe(), path)
 
     def save_report(self, path: PathLike) -> None:
         """Write one self-contained HTML page, with the figures."""
@@ -79,9 +85,3 @@ def amount(value: float, error: float = 0.0, digits: int = 7) -> str:
 
 def basis(error: float) -> str:
     return "estimate ± standard error" if error else "exact"
-
-
-def regret_text(audit: Audit) -> str:
-    if audit.regret.witness is None:
-        return "0" if audit.exhaustive else "none found"
-    return f"{'' if audit.exhaustive else '≥ '}{audit.regret.mean:.3g}"

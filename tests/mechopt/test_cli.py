@@ -7,7 +7,7 @@ import pytest
 
 import mechopt as mo
 from mechopt import cli as cli_module
-from mechopt.api.options import SOLVERS
+from mechopt.api.auctions.solvers import SOLVERS
 from mechopt.solvers.exact import highs
 from tests.support.problems import ROOT, alike, uniform
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, Unpack
 
-from mechopt.api.options import Options, configured, require_problem
+from mechopt.api.options import Options, configured
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
 from mechopt.report.page import Page, Result, amount
@@ -50,6 +50,5 @@ def ceiling_notes(problem: Auction, ceiling: Ceiling) -> list[str]:
 
 def bound(problem: Auction, **options: Unpack[Options]) -> Bound:
     """The exact optimum where it can be had, and otherwise the lowest ceiling on it that we can prove."""
-    require_problem(problem)
     started, bounder = perf_counter(), configured(Bounder, options)
     return Bound(problem, bounder, bounder.ceiling(problem), perf_counter() - started)

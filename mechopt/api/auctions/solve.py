@@ -4,7 +4,8 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Unpack
 
-from mechopt.api.options import Options, configured, named_solver, require_problem
+from mechopt.api.auctions.solvers import named_solver
+from mechopt.api.options import Options, configured
 from mechopt.files.disk import PathLike
 from mechopt.files.mechanisms import save_mechanism
 from mechopt.formulations.arrays import Floats
@@ -57,7 +58,7 @@ class Solution(Result):
         return {name: getattr(self, name) for name in names.split()}
 
     def figures(self) -> dict[str, "Figure"]:
-        from mechopt.report import figures
+        from mechopt.report import auctions as figures
 
         maps = {self.method: (self.problem, self.mechanism)}
         return figures.gallery(bracket=None, maps=maps, regrets={}, histories={self.method: self.history})
@@ -82,7 +83,6 @@ def solve(problem: Auction, solver: Solver | str | None = None, **options: Unpac
 
     `solver` is a configured solver, or a name that `options` configure.
     """
-    require_problem(problem)
     started, notes = perf_counter(), problem.caveats()
     if solver is None:
         obstacle = configured(Exact, options).obstacle(problem)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Unpack
 
-from mechopt.api.bound import ceiling_notes
-from mechopt.api.maps import exact_map
-from mechopt.api.options import Options, configured, named_solver, require_problem, solver_name
+from mechopt.api.auctions.bound import ceiling_notes
+from mechopt.api.auctions.maps import exact_map
+from mechopt.api.auctions.solvers import named_solver, solver_name
+from mechopt.api.options import Options, configured
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import NotApplicableError, TooLargeError, printable
-from mechopt.report.page import Page, Result, amount, regret_text
+from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.audit.audit import Audit, Auditor
 from mechopt.solvers.audit.exhaustive import exhaustible
 from mechopt.solvers.audit.tally import Takings
@@ -95,7 +96,7 @@ class Comparison(Result):
         objective, rows = self.rules.objective, []
         for row in self.rows:
             gap = f"{round(row.gap, 4) + 0.0:.2%}"
-            rows.append([row.label, amount(*self._reached(row)), gap, regret_text(row.audit), f"{row.seconds:.2f}"])
+            rows.append([row.label, amount(*self._reached(row)), gap, _regret_text(row.audit), f"{row.seconds:.2f}"])
         summary = [
             f"{self.problem.describe()}; {self.rules.describe()}",
             f"Highest {objective}: {amount(self.upper_bound)}, {self.ceiling.describe()}, {self.ceiling_seconds:.2f} s",
@@ -108,7 +109,7 @@ class Comparison(Result):
         )
 
     def figures(self) -> dict[str, "Figure"]:
-        from mechopt.report import figures
+        from mechopt.report import auctions as figures
 
         bars = [figures.Bar(row.label, *self._reached(row), row.audit.passed) for row in self.rows]
         optimum = next((row.mechanism for row in self.rows if row.design.status == "optimal"), None)
@@ -151,6 +152,12 @@ class Comparison(Result):
         return notes + ceiling_notes(self.problem, self.ceiling)
 
 
+def _regret_text(audit: Audit) -> str:
+    if audit.regret.witness is None:
+        return "0" if audit.exhaustive else "none found"
+    return f"{'' if audit.exhaustive else '≥ '}{audit.regret.mean:.3g}"
+
+
 def compare(
     problem: Auction, solvers: Sequence[str] | Mapping[str, Solver] = (), **options: Unpack[Options]
 ) -> Comparison:
@@ -158,7 +165,6 @@ def compare(
 
     `time_limit` applies to each solver and to the ceiling separately.
     """
-    require_problem(problem)
     bounder = configured(Bounder, options)
     entrants: dict[str, Solver] = {"exact": Exact.under(bounder, bounder.time_limit or EXACT_SECONDS)}
     names = ["learned", *["myerson-net"] * (problem.items == 1 and bounder.objective == "revenue"), *BASELINES]

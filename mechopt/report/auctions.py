@@ -1,8 +1,7 @@
-"""The pictures in a report. Each figure's label is its caption."""
+"""The pictures in an auction's report."""
 
 from typing import Any, NamedTuple
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -11,13 +10,11 @@ from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.sampling import Sampler
 from mechopt.formulations.priors.building import Prior
 from mechopt.formulations.priors.finite import Finite
+from mechopt.report.drawing import BLUE, INK, RED, captioned, styled
 from mechopt.solvers.audit.oracle import Oracle
 from mechopt.solvers.audit.regret import Regret
 from mechopt.solvers.base import Ceiling
 
-_BLUE, _RED, _INK = "#2a6fb0", "#c8452f", "#1d2430"
-# A dollar sign in a user's name is not mathematics.
-_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9.5}
 _PIXELS = 96
 
 
@@ -37,7 +34,7 @@ def gallery(
 ) -> dict[str, Figure]:
     """Each figure that there is something to draw for. `maps` pairs mechanisms with their problems."""
     figures = {}
-    with mpl.rc_context(_STYLE):
+    with styled():
         if bracket is not None:
             figures["bracket"] = _bracket(*bracket)
         if maps and all(problem.items == 2 for problem, _ in maps.values()):
@@ -50,24 +47,18 @@ def gallery(
     return figures
 
 
-def _figure(caption: str, width: float, height: float) -> Figure:
-    figure = Figure(figsize=(width, height), layout="constrained")
-    figure.set_label(caption)
-    return figure
-
-
 def _bracket(bars: list[Bar], ceiling: Ceiling, objective: str) -> Figure:
     caption = "Whiskers are two standard errors. Red marks a mechanism that fails the audit."
     best = max((bar.value for bar in bars if bar.passed), default=None)
     shaded = best is not None and not ceiling.attained
-    figure = _figure("The optimum lies in the shaded band. " * shaded + caption, 8, 1.1 + 0.33 * len(bars))
+    figure = captioned("The optimum lies in the shaded band. " * shaded + caption, 8, 1.1 + 0.33 * len(bars))
     axes = figure.subplots()
     if best is not None and shaded:
-        axes.axvspan(best, ceiling.upper_bound, color=_BLUE, alpha=0.15, linewidth=0)
-    axes.axvline(ceiling.upper_bound, color=_INK, linewidth=1.2)
+        axes.axvspan(best, ceiling.upper_bound, color=BLUE, alpha=0.15, linewidth=0)
+    axes.axvline(ceiling.upper_bound, color=INK, linewidth=1.2)
     axes.set_title(f"{'optimum' if ceiling.attained else 'ceiling'} {ceiling.upper_bound:.5g} (line)", loc="right")
     for position, bar in enumerate(bars):
-        axes.errorbar(bar.value, position, xerr=2 * bar.error, fmt="o", color=_BLUE if bar.passed else _RED)
+        axes.errorbar(bar.value, position, xerr=2 * bar.error, fmt="o", color=BLUE if bar.passed else RED)
     axes.set_yticks(range(len(bars)), [bar.name[:40] for bar in bars])
     axes.set(ylim=(len(bars) - 0.5, -0.5), xlabel=f"expected {objective}")
     axes.grid(axis="y", alpha=0.25)
@@ -95,7 +86,7 @@ def _chances(problem: Auction, mechanism: Any, points: Floats) -> Floats:
 
 def _allocations(maps: dict[str, tuple[Auction, Any]]) -> Figure:
     caption = "The chance that bidder 0 gets each item, averaged over a sample of any rivals."
-    figure = _figure(caption, 1.2 + 2.7 * len(maps), 5.2)
+    figure = captioned(caption, 1.2 + 2.7 * len(maps), 5.2)
     grid = figure.subplots(2, len(maps), squeeze=False, sharex=True, sharey=True)
     colours: Any = {"cmap": "viridis", "vmin": 0, "vmax": 1}
     for column, (name, (problem, mechanism)) in zip(grid.T, maps.items(), strict=True):
@@ -122,7 +113,7 @@ def _edges(levels: Floats, *, starts_bins: bool) -> Floats:
 
 
 def _regrets(regrets: dict[str, Regret]) -> Figure:
-    figure = _figure(
+    figure = captioned(
         "Each dot is one bidder at one profile, with the gain from its best lie found.", 5 * len(regrets), 3.8
     )
     for axes, (name, regret) in zip(figure.subplots(1, len(regrets), squeeze=False)[0], regrets.items(), strict=True):
@@ -133,7 +124,7 @@ def _regrets(regrets: dict[str, Regret]) -> Figure:
             figure.colorbar(dots, ax=axes, label="gain from lying")
             axes.set(xlabel="value of item 0", ylabel="value of item 1")
         else:
-            axes.scatter(values.sum(1), gains, s=8, color=_RED, alpha=0.5, linewidths=0)
+            axes.scatter(values.sum(1), gains, s=8, color=RED, alpha=0.5, linewidths=0)
             axes.set(xlabel="the bidder's total value", ylabel="gain from lying")
         axes.set_title(name[:40])
     return figure
@@ -141,9 +132,9 @@ def _regrets(regrets: dict[str, Regret]) -> Figure:
 
 def _training(curves: dict[str, Floats]) -> Figure:
     caption = "Measured on training batches, so these are not the audited figures."
-    figure = _figure(caption, min(9.5, 1 + 3.4 * len(curves)), 2.8)
+    figure = captioned(caption, min(9.5, 1 + 3.4 * len(curves)), 2.8)
     for axes, (name, curve) in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True):
         means = [block.mean() for block in np.array_split(curve, min(len(curve), 100))]
-        axes.plot(np.linspace(0, 100, len(means)), means, color=_BLUE)
+        axes.plot(np.linspace(0, 100, len(means)), means, color=BLUE)
         axes.set(title=name.replace(": ", "\n"), xlabel="% of training")
     return figure

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from mechopt.api.bound import ceiling_notes
-from mechopt.api.maps import exact_map
-from mechopt.api.options import require_problem
+from mechopt.api import verbs
+from mechopt.api.auctions.bound import ceiling_notes
+from mechopt.api.auctions.maps import exact_map
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Incentives, Participation, Rules
 from mechopt.formulations.errors import printable, require_positive
@@ -111,7 +111,7 @@ class Verification(Result):
         return Page(f"{self.name} on {self.problem.name}", summary, ["figure", "value", "basis"], rows, self._notes())
 
     def figures(self) -> dict[str, "Figure"]:
-        from mechopt.report import figures
+        from mechopt.report import auctions as figures
 
         bars = [figures.Bar("honest bids", self.revenue, self.revenue_se, self.passed)]
         if self.audit.regret.witness is not None:
@@ -153,7 +153,6 @@ def verify(
 
     `tolerance` is in the problem's units. `ceiling=False` skips the comparison with the optimum.
     """
-    require_problem(problem)
     require_positive("time_limit", time_limit)
     started, rules, seconds = perf_counter(), Rules(ic=ic, ir=ir), time_limit * _CEILING_SHARE * ceiling
     auditor = Auditor(ic=ic, ir=ir, tolerance=tolerance, seed=seed, time_limit=time_limit - seconds)
@@ -172,7 +171,7 @@ def verify(
 def assert_no_violation(problem: Auction, mechanism: Any, **settings: Any) -> Verification:
     """For a test suite: `verify` with no ceiling, which raises `AssertionError` with the witnesses of any violation."""
     __tracebackhide__ = True
-    result = verify(problem, mechanism, **{"ceiling": False, **settings})
+    result = verbs.verify(problem, mechanism, **{"ceiling": False, **settings})
     if not result.passed:
         raise AssertionError("\n".join([result.verdict, *(witness.describe() for witness in result.audit.witnesses)]))
     return result

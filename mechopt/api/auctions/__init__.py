@@ -1,0 +1,1 @@
+"""The verbs for auctions and offloading, and their results."""

@@ -1,0 +1,37 @@
+"""The solvers that can be named."""
+
+from mechopt.api.options import Options, configured
+from mechopt.formulations.auction.rules import Rules
+from mechopt.formulations.errors import InputError, require_choice
+from mechopt.solvers.base import Solver
+from mechopt.solvers.baselines import BASELINES
+from mechopt.solvers.exact.solver import Exact
+from mechopt.solvers.learned.learners import BoostedAffine, Learned, MyersonNet, RochetNet, Tariffs, Training
+from mechopt.solvers.learned.regretnet import RegretNet
+
+SOLVERS: dict[str, type[Solver]] = {
+    "exact": Exact,
+    "learned": Learned,
+    "affine-maximiser": BoostedAffine,
+    "myerson-net": MyersonNet,
+    "rochet-net": RochetNet,
+    "tariffs": Tariffs,
+    "regret-net": RegretNet,
+    **{name: type(baseline) for name, baseline in BASELINES.items()},
+}
+
+
+def solver_name(word: str) -> str:
+    """The listed name, whatever the case and hyphens of `word`."""
+    name = {name.replace("-", ""): name for name in SOLVERS}.get(word.lower().replace("-", "").replace("_", ""), word)
+    require_choice("solver", name, SOLVERS)
+    return name
+
+
+def named_solver(word: str, options: Options) -> Solver:
+    cls, rules = SOLVERS[solver_name(word)], configured(Rules, options)
+    if rules.deterministic and cls in (RochetNet, RegretNet):
+        raise InputError(f"{word} sells lotteries, so it cannot be deterministic")
+    if rules.objective == "welfare" and issubclass(cls, Training) and cls is not Learned:
+        raise InputError(f"{word} learns for revenue only; for welfare use exact, learned or vcg")
+    return configured(cls, options)

@@ -1,0 +1,1 @@
+"""A module for each reproduction, named after it, with a function `reproduce(run)`."""

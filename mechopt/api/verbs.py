@@ -1,0 +1,103 @@
+"""The verbs. Each hands its problem to the module of that problem's kind."""
+
+from inspect import Parameter, signature
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Unpack, overload
+
+from mechopt.api.options import Options
+from mechopt.files.disk import PathLike, require_writable
+from mechopt.files.modules import module_for
+from mechopt.formulations.errors import InputError, NotApplicableError
+from mechopt.formulations.problem import Problem
+
+if TYPE_CHECKING:
+    from mechopt.api.auctions.bound import Bound
+    from mechopt.api.auctions.compare import Comparison
+    from mechopt.api.auctions.solve import Solution
+    from mechopt.api.auctions.verify import Verification
+    from mechopt.api.export import Exported
+    from mechopt.formulations.auction.model import Model
+    from mechopt.formulations.auction.problem import Auction
+
+_VERBS = ("solve", "compare", "bound", "verify", "export")
+# These say how to work and never what to compute, so a kind with no use for one may pass it over.
+_MANNER = ("seed", "device", "effort", "time_limit")
+
+
+@overload
+def solve(problem: "Auction", solver: Any = None, **options: Unpack[Options]) -> "Solution": ...
+@overload
+def solve(problem: Problem, solver: Any = None, **options: Unpack[Options]) -> Any: ...
+def solve(problem: Problem, solver: Any = None, **options: Unpack[Options]) -> Any:
+    """Solve a problem, exactly where it allows that. `solver` is a configured solver, or a name."""
+    return _apply("solve", problem, solver, **options)
+
+
+@overload
+def compare(problem: "Auction", solvers: Any = (), **options: Unpack[Options]) -> "Comparison": ...
+@overload
+def compare(problem: Problem, solvers: Any = (), **options: Unpack[Options]) -> Any: ...
+def compare(problem: Problem, solvers: Any = (), **options: Unpack[Options]) -> Any:
+    """Set the exact answer, or a ceiling on it, beside what the other methods and any further `solvers` reach."""
+    return _apply("compare", problem, **({"solvers": solvers} if solvers else {}), **options)
+
+
+@overload
+def bound(problem: "Auction", **options: Unpack[Options]) -> "Bound": ...
+@overload
+def bound(problem: Problem, **options: Unpack[Options]) -> Any: ...
+def bound(problem: Problem, **options: Unpack[Options]) -> Any:
+    """The exact optimum where it can be had, and otherwise the lowest ceiling on it that we can prove."""
+    return _apply("bound", problem, **options)
+
+
+@overload
+def verify(problem: "Auction", mechanism: Any, **settings: Any) -> "Verification": ...
+@overload
+def verify(problem: Problem, mechanism: Any, **settings: Any) -> Any: ...
+def verify(problem: Problem, mechanism: Any, **settings: Any) -> Any:
+    """Audit a mechanism or a strategy. The result's `passed` says whether no violation was found."""
+    return _apply("verify", problem, mechanism, **settings)
+
+
+def export(problem: "Problem | Model", path: PathLike, **settings: Any) -> "Exported":
+    """Write a problem's program, or a model that is already built, in the format of the path's suffix."""
+    from mechopt.api.export import export_program
+    from mechopt.files.instances import format_of
+    from mechopt.formulations.auction.model import Model
+
+    format_of(path)
+    require_writable(path)
+    if not isinstance(problem, Model):
+        exported: Exported = _apply("export", problem, path, **settings)
+        return exported
+    if settings:
+        raise InputError("a built model takes no further settings")
+    return export_program(problem.program, path, problem.unit, problem.problem.caveats())
+
+
+def load_candidate(problem: Problem, reference: str) -> Any:
+    """What `verify` is to audit, from a word on the command line: a mechanism, unless the kind reads its own."""
+    from mechopt.files.mechanisms import find_mechanism
+
+    return getattr(_module("verify", problem), "load_candidate", find_mechanism)(reference)
+
+
+def _module(verb: str, problem: object) -> ModuleType:
+    if not isinstance(problem, Problem):
+        raise InputError(f"expected a problem, such as load_problem returns, not {type(problem).__name__}")
+    module = module_for("mechopt.api.kinds", "kind", problem.kind)
+    if not hasattr(module, verb):
+        others = ", ".join(other for other in _VERBS if hasattr(module, other))
+        raise NotApplicableError(f"{verb} does not apply to a problem of kind {problem.kind!r}; use {others}")
+    return module
+
+
+def _apply(verb: str, problem: Any, /, *arguments: Any, **options: Any) -> Any:
+    function = getattr(_module(verb, problem), verb)
+    taken = signature(function).parameters
+    if not any(parameter.kind is Parameter.VAR_KEYWORD for parameter in taken.values()):
+        options = {name: value for name, value in options.items() if name in taken or name not in _MANNER}
+        if unused := [name for name in options if name not in taken]:
+            raise InputError(f"the option {unused[0]!r} does not apply when you {verb} a {problem.kind!r} problem")
+    return function(problem, *arguments, **options)

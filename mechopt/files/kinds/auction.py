@@ -1,0 +1,48 @@
+"""Auction files."""
+
+from pathlib import Path
+from typing import Any
+
+from mechopt.files.priors import PriorReader
+from mechopt.files.schema import ProblemSchema, Schema, parsed
+from mechopt.formulations.auction.bidder import Bidder
+from mechopt.formulations.auction.problem import Auction, Demand
+from mechopt.formulations.errors import InputError, located
+
+
+class _AuctionTable(ProblemSchema):
+    items: int
+    demand: str = "additive"
+    costs: Any = 0.0
+    subsidies: bool = False
+    bidders: list[dict[str, Any]] = []
+    prior: dict[str, Any] | None = None
+
+
+class _BidderTable(Schema):
+    count: int = 1
+    values: Any = None
+    budget: Any = None
+
+
+def read(document: dict[str, Any], path: Path) -> Auction:
+    table, reader = parsed(_AuctionTable, document), PriorReader(path.parent)
+    bidders = []
+    for position, entry in enumerate(table.bidders):
+        with located(f"bidders[{position}]"):
+            bidder = parsed(_BidderTable, entry)
+            values = reader.field("values", bidder.values)
+            budget = reader.field("budget", bidder.budget, or_number=True)
+            bidders.append(Bidder(values, budget=budget, count=bidder.count))
+    if isinstance(table.costs, bool | str):
+        raise InputError("costs must be a number or a list of numbers")
+    demand: Demand = table.demand.lower()  # type: ignore[assignment]  # Auction checks it.
+    return Auction(
+        bidders,
+        items=table.items,
+        demand=demand,
+        costs=table.costs,
+        prior=reader.field("prior", table.prior),
+        subsidies=table.subsidies,
+        name=table.name or path.stem,
+    )

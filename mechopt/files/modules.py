@@ -1,0 +1,18 @@
+"""Finding the module that serves a word, such as a kind of problem, without importing the others."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+from types import ModuleType
+
+from mechopt.formulations.errors import require_choice
+
+
+def words_in(package: str) -> list[str]:
+    return [module.name.replace("_", "-") for module in iter_modules(import_module(package).__path__)]
+
+
+def module_for(package: str, what: str, word: object) -> ModuleType:
+    """The module of `package` that is named after `word`, whatever its case and hyphens."""
+    name = str(word).strip().lower().replace("_", "-").replace(" ", "-")
+    require_choice(what, name, words_in(package))
+    return import_module(f"{package}.{name.replace('-', '_')}")

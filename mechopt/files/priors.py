@@ -1,0 +1,123 @@
+"""Priors as problem files write them."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import ConfigDict
+
+from mechopt.files.schema import Schema, parsed
+from mechopt.formulations.errors import InputError, located, require_choice, suggestion
+from mechopt.formulations.priors.building import Prior, as_prior, levels, mixture
+from mechopt.formulations.priors.continuous import uniform
+from mechopt.formulations.priors.finite import Finite, samples
+
+
+class _PriorTable(Schema):
+    levels: int | None = None
+
+
+class _ListedTable(_PriorTable):
+    support: list[float] | None = None
+    types: list[list[float]] | None = None
+    profiles: list[list[list[float]]] | None = None
+    probabilities: list[float] | None = None
+    weights: list[float] | None = None
+
+
+class _MixtureTable(_PriorTable):
+    mixture: list[dict[str, Any]]
+    weights: list[float] | None = None
+
+
+class _NamedTable(_PriorTable):
+    model_config = ConfigDict(extra="allow")
+    distribution: str
+
+
+class _SampleTable(_PriorTable):
+    file: str
+    column: str | None = None
+    columns: list[Any] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
+
+
+class PriorReader:
+    """Builds priors from their tables, and an entry that is repeated only once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._built: dict[str, Prior] = {}
+
+    def field(self, name: str, entry: Any, *, or_number: bool = False) -> Any:
+        if isinstance(entry, list) and name == "values":
+            return [self.field(f"{name}[{position}]", part) for position, part in enumerate(entry)]
+        if entry is None or (or_number and type(entry) in (int, float)):
+            return entry
+        with located(name):
+            if not isinstance(entry, dict):
+                raise InputError(f"expected a prior such as {{ support = [1, 2] }}, not {entry!r:.60}")
+            if (key := repr(entry)) not in self._built:
+                prior = self._prior(entry)
+                self._built[key] = prior if "levels" not in entry else levels(prior, entry["levels"])
+            return self._built[key]
+
+    def _prior(self, entry: dict[str, Any]) -> Prior:
+        leading = ("support", "types", "profiles", "distribution", "mixture", "file")
+        if len(present := [key for key in leading if key in entry]) != 1:
+            known = {*leading, *_ListedTable.model_fields, *_SampleTable.model_fields, "low", "high"}
+            if not present and (unknown := [key for key in entry if key not in known]):
+                raise InputError(f"unknown key {unknown[0]!r}; {suggestion(unknown[0], leading)}")
+            raise InputError(f"a prior needs exactly one of the keys {', '.join(leading)}")
+        if "distribution" in entry:
+            return _named(parsed(_NamedTable, entry))
+        if "file" in entry:
+            return self._sampled(parsed(_SampleTable, entry))
+        if "mixture" in entry:
+            mixed = parsed(_MixtureTable, entry)
+            return mixture([self.field(f"mixture[{k}]", part) for k, part in enumerate(mixed.mixture)], mixed.weights)
+        listed = parsed(_ListedTable, entry)
+        return Finite(getattr(listed, present[0]), listed.probabilities, weights=listed.weights)
+
+    def _sampled(self, table: _SampleTable) -> Finite:
+        from mechopt.files.tables import read_table
+
+        if (table.column is None) == (table.columns is None):
+            raise InputError("name one `column` of the file, or `columns` with one for each item")
+        layout = np.array(table.columns if table.column is None else table.column, dtype=object)
+        names = layout.ravel().tolist()
+        if not names or not all(isinstance(name, str) for name in names):
+            raise InputError("columns must be a list of names, or for a joint prior one such list for each bidder")
+        sheet = read_table(self.folder / table.file, names, decimal=table.decimal, encoding=table.encoding)
+        return samples(sheet.numbers(names).reshape(-1, *layout.shape))
+
+
+def _named(table: _NamedTable) -> Prior:
+    """A scipy.stats distribution by name. The uniform one also takes `low` and `high`."""
+    name, given = table.distribution.lower(), table.model_extra or {}
+    for key, number in given.items():
+        if type(number) not in (int, float) or number != number:
+            raise InputError(f"{key} must be a number, not {number!r:.60}")
+    if name == "uniform" and not {"loc", "scale"} & set(given):
+        _require_keys(given, ["low", "high"], [])
+        return uniform(**given)
+
+    from scipy import stats
+
+    families = {n: f for n, f in vars(stats).items() if isinstance(f, stats.rv_continuous | stats.rv_discrete)}
+    name = {"normal": "norm", "lognormal": "lognorm", "exponential": "expon"}.get(name, name)
+    require_choice("distribution", name, families)
+    shapes = re.findall(r"\w+", families[name].shapes or "")
+    _require_keys(given, [*shapes, "loc", *["scale"] * isinstance(families[name], stats.rv_continuous)], shapes)
+    return as_prior(families[name](**given))
+
+
+def _require_keys(given: dict[str, Any], known: list[str], required: list[str]) -> None:
+    for key in given:
+        if key not in known:
+            raise InputError(f"unknown key {key!r}; this distribution takes {', '.join(known)} and levels")
+    for key in required:
+        if key not in given:
+            raise InputError(f"the key {key!r} is missing; this distribution takes {', '.join(known)}")
