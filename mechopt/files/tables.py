@@ -6,12 +6,12 @@ import io
 import re
 import warnings
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -64,6 +64,29 @@ class Table:
         if (column := self.find(name)) is None:
             raise InputError(f"{self.path}: no column is named {name!r}; {suggestion(name, self.columns)}")
         return self.cells[column].str.strip()
+
+    def where(self, conditions: Mapping[str, Any]) -> "Table":
+        """The rows in which each named column holds its value, or one of its list of values."""
+        keep = np.ones(len(self.cells), dtype=bool)
+        for name, wanted in conditions.items():
+            codes, distinct = pd.factorize(self.text(name))
+            spelt = pd.Series(distinct)
+            keys = spelt.map(lambda cell: " ".join(cell.split()).casefold())
+            marks = [self.decimal] if self.decimal else ".,"
+            numbers = min((_read_as(spelt, mark) for mark in marks), key=lambda read: np.isnan(read).sum())
+            found = np.zeros(len(distinct), dtype=bool)
+            for value in wanted if isinstance(wanted, list | tuple) else [wanted]:
+                key = " ".join(str(value).split()).casefold()
+                same = (keys == key).to_numpy() | (numbers == _read_as(pd.Series([key]), ".")[0])
+                if not same.any():
+                    raise InputError(
+                        f"{self.path}: no row has {value!r} in column {name!r}; {suggestion(value, distinct)}"
+                    )
+                found |= same
+            keep &= found[codes]
+        if not keep.any():
+            raise InputError(f"{self.path}: no row meets all the conditions on {', '.join(conditions)}")
+        return replace(self, cells=self.cells[keep])
 
     def numbers(self, names: Sequence[str], *, signed: bool = False) -> Floats:
         """(rows, columns) of numbers, negative only if `signed`. One decimal mark must fit them all, beyond doubt."""
