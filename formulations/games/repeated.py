@@ -1,0 +1,102 @@
+"""A stage game played for ever, with discounting."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.errors import InputError, located
+from mechopt.formulations.games.stage import Game, Mixed, Profile, names, numbers, probabilities
+from mechopt.formulations.problem import Problem
+
+MAX_DISCOUNT = 1 - 1e-6
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class RepeatedGame(Problem):
+    """Each player maximises `(1 - discount) * sum(discount**t * payoff in period t)`.
+
+    `target` is the action profile to sustain, and `punishment` the stage equilibrium to which play reverts.
+    Everyone sees every action, unless `signals[action of each player...][signal]` gives the probabilities of the
+    public signal that they see instead.
+    """
+
+    kind: ClassVar[str] = "repeated-game"
+    stage: Game
+    discount: float
+    target: Profile | None
+    punishment: Mixed | None
+    signals: Floats | None
+    signal_names: tuple[str, ...]
+    name: str
+
+    def __init__(
+        self,
+        stage: Game | ArrayLike,
+        *,
+        discount: float,
+        target: Sequence[int | str] | None = None,
+        punishment: Sequence[Any] | None = None,
+        signals: ArrayLike | None = None,
+        signal_names: Sequence[str] | None = None,
+        name: str | None = None,
+    ) -> None:
+        game = stage if isinstance(stage, Game) else Game(stage)
+        if isinstance(discount, bool) or not isinstance(discount, Real) or not 0 <= float(discount) <= MAX_DISCOUNT:
+            raise InputError(f"discount must be a number from 0 to {MAX_DISCOUNT}, not {discount!r:.60}")
+        with located("target"):
+            profile = None if target is None else game.profile(target)
+        with located("punishment"):
+            if punishment is not None and target is None:
+                raise InputError("needs a target to enforce")
+            threat = None if punishment is None else _credible(game, game.mixed(punishment))
+        chances = None
+        if signals is not None:
+            chances = np.atleast_1d(numbers("signals", signals))
+            chances = probabilities("signals", chances, (*game.shape, max(1, chances.shape[-1])))
+        elif signal_names is not None:
+            raise InputError("signal_names needs signals")
+        vars(self).update(
+            stage=game,
+            discount=float(discount),
+            target=profile,
+            punishment=threat,
+            signals=chances,
+            signal_names=() if chances is None else names("signal_names", signal_names, chances.shape[-1]),
+            name=name or game.name,
+        )
+
+    @property
+    def observations(self) -> tuple[int, ...]:
+        """The shape of what everyone sees after a period: the action profile, or the signal."""
+        return self.stage.shape if self.signals is None else (len(self.signal_names),)
+
+    def observation_label(self, flat_index: int) -> str:
+        if self.signals is None:
+            return self.stage.label([int(action) for action in np.unravel_index(flat_index, self.stage.shape)])
+        return self.signal_names[flat_index]
+
+    def describe(self) -> str:
+        monitoring = "" if self.signals is None else f", {len(self.signal_names)} public signals"
+        return f"{self.stage.describe()}, repeated at discount {self.discount:.10g}{monitoring}"
+
+    def __repr__(self) -> str:
+        return f"RepeatedGame({self.name!r}: {self.describe()})"
+
+
+def _credible(game: Game, strategies: Mixed) -> Mixed:
+    for player, regret in enumerate(game.regrets(strategies)):
+        earnings = game.action_payoffs(player, strategies)
+        # Only mixtures, whose probabilities are rounded, need any slack.
+        mixing = any(own.max() < 1 for own in strategies)
+        if regret > 1e-9 * mixing * np.ptp(game.payoffs[player]) + 1e-15 * abs(earnings.max()):
+            raise InputError(
+                f"is no equilibrium of the stage game, so the threat is empty: {game.players[player]} gains "
+                f"{regret:.6g} by playing {game.actions[player][earnings.argmax()]}. "
+                "Write a harsher strategy as an automaton, and verify that"
+            )
+    return strategies

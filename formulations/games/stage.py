@@ -1,0 +1,185 @@
+"""A finite game in strategic form."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import LARGEST_AMOUNT, Floats, frozen
+from mechopt.formulations.errors import InputError, TooLargeError, located, printable, suggestion
+from mechopt.formulations.problem import Problem
+
+MAX_PLAYERS = 24
+MAX_PAYOFFS = 25_000_000
+
+Profile = tuple[int, ...]
+Mixed = tuple[Floats, ...]
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Game(Problem):
+    """`payoffs[player][action of the first player][action of the second]...`, which each player maximises.
+
+    `players` and `actions` (a list for each player) are names for reports. They default to numbers from 0.
+    """
+
+    kind: ClassVar[str] = "game"
+    payoffs: Floats
+    players: tuple[str, ...]
+    actions: tuple[tuple[str, ...], ...]
+    name: str
+
+    def __init__(
+        self,
+        payoffs: ArrayLike,
+        *,
+        players: Sequence[str] | None = None,
+        actions: Sequence[Sequence[str]] | None = None,
+        name: str = "game",
+    ) -> None:
+        table = numbers("payoffs", payoffs)
+        if table.ndim < 2 or len(table) != table.ndim - 1 or not table.size:
+            raise InputError(
+                f"payoffs has shape {table.shape}, but needs one table for each player, with an axis for each "
+                "player's actions: (2, rows, columns) for two players"
+            )
+        require_size(table.shape[1:])
+        if actions is not None and len(actions) != len(table):
+            raise InputError(f"actions needs a list of names for each of the {len(table)} players")
+        vars(self).update(
+            payoffs=frozen(table),
+            players=names("players", players, len(table), "player "),
+            actions=tuple(
+                names(f"actions[{player}]", None if actions is None else actions[player], count)
+                for player, count in enumerate(table.shape[1:])
+            ),
+            name=name,
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """How many actions each player has."""
+        return self.payoffs.shape[1:]
+
+    def describe(self) -> str:
+        return f"{len(self.shape)} player{'s' * (len(self.shape) > 1)} with {' x '.join(map(str, self.shape))} actions"
+
+    def __repr__(self) -> str:
+        return f"Game({self.name!r}: {self.describe()})"
+
+    def profile(self, actions: Any) -> Profile:
+        """An action for each player, by name or by number from 0, as numbers."""
+        return tuple(self.action(player, action) for player, action in enumerate(self.each_player(actions)))
+
+    def mixed(self, strategies: Any) -> Mixed:
+        """An action or a list of probabilities for each player, as probabilities."""
+        result = []
+        for player, (strategy, count) in enumerate(zip(self.each_player(strategies), self.shape, strict=True)):
+            if is_list(strategy):
+                result.append(probabilities(f"the mixture of {self.players[player]}", strategy, (count,)))
+            else:
+                result.append((np.arange(count) == self.action(player, strategy)).astype(float))
+        return tuple(result)
+
+    def action(self, player: int, action: Any) -> int:
+        with located(self.players[player]):
+            return position("action", action, self.actions[player])
+
+    def each_player(self, entries: Any) -> Sequence[Any]:
+        if not is_list(entries) or len(entries) != len(self.shape):
+            raise InputError(f"needs an entry for each of the {len(self.shape)} players, not {entries!r:.60}")
+        return list(entries)
+
+    def action_payoffs(self, player: int, strategies: Mixed) -> Floats:
+        """What each of a player's actions earns against the others' strategies."""
+        return against(self.payoffs[player], player, strategies)
+
+    def expected(self, strategies: Mixed) -> Floats:
+        return np.array([own @ self.action_payoffs(player, strategies) for player, own in enumerate(strategies)])
+
+    def regrets(self, strategies: Mixed) -> Floats:
+        """What each player would gain by a best reply. All are zero at a Nash equilibrium."""
+        earnings = [self.action_payoffs(player, strategies) for player in range(len(strategies))]
+        return np.array([own @ (each.max() - each) for own, each in zip(strategies, earnings, strict=True)])
+
+    def label(self, profile: Sequence[int]) -> str:
+        return f"({', '.join(own[action] for own, action in zip(self.actions, profile, strict=True))})"
+
+
+def against(table: Floats, player: int, strategies: Mixed) -> Floats:
+    """Average a table, whose leading axes are the players' actions, over everyone's strategy but `player`'s."""
+    for other in reversed(range(len(strategies))):
+        if other != player:
+            support = np.flatnonzero(strategies[other])
+            if len(support) == 1:
+                table = table[(*[slice(None)] * other, support[0])]
+            else:
+                table = np.tensordot(table, strategies[other], axes=(other, 0))
+    return table
+
+
+def require_size(shape: Sequence[int]) -> None:
+    if len(shape) > MAX_PLAYERS:
+        raise TooLargeError(f"the game has {len(shape):,} players; the limit is {MAX_PLAYERS}")
+    if (size := len(shape) * prod(shape)) > MAX_PAYOFFS:
+        raise TooLargeError(f"the game has {size:,} payoffs; the limit is {MAX_PAYOFFS:,}")
+
+
+def is_list(entry: object) -> bool:
+    return isinstance(entry, list | tuple) or (isinstance(entry, np.ndarray) and entry.ndim > 0)
+
+
+def numbers(name: str, entries: ArrayLike) -> Floats:
+    """`entries` as an array of finite floats of either sign."""
+    try:
+        array = np.asarray(entries)
+        if array.dtype.kind not in "iufO":
+            raise TypeError
+        array = array.astype(float, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must be numbers, in rows of equal length") from None
+    if not (wanted := np.abs(array) <= LARGEST_AMOUNT).all():
+        raise InputError(f"{name} must be finite and at most {LARGEST_AMOUNT:g} in size, not {array[~wanted][0]:g}")
+    return array
+
+
+def probabilities(name: str, entries: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """Distributions along the last axis."""
+    array = numbers(name, entries)
+    if array.shape != shape:
+        raise InputError(f"{name} must be probabilities of shape {shape}, not {array.shape}")
+    totals = array.sum(axis=-1, keepdims=True)
+    if array.min() < 0:
+        raise InputError(f"{name} has a negative probability, {array.min():g}")
+    if (wrong := np.abs(totals - 1) > 1e-9).any():
+        raise InputError(f"{name} must have probabilities that add up to 1, not {totals[wrong][0]:.12g}")
+    return frozen(array / totals)
+
+
+def names(what: str, given: Sequence[str] | None, count: int, prefix: str = "") -> tuple[str, ...]:
+    if given is None:
+        return tuple(f"{prefix}{index}" for index in range(count))
+    if not is_list(given) or len(given) != count:
+        raise InputError(f"{what} needs {count} names, not {given!r:.60}")
+    result = tuple(map(printable, given))
+    if len(set(result)) < count:
+        raise InputError(f"{what} has the name {Counter(result).most_common(1)[0][0]!r} more than once")
+    return result
+
+
+def position(what: str, word: Any, choices: Sequence[str]) -> int:
+    """The place among `choices` of a name, or of a number from 0."""
+    if isinstance(word, str):
+        if word in choices:
+            return choices.index(word)
+        alike = [index for index, name in enumerate(choices) if name.strip().lower() == word.strip().lower()]
+        if len(alike) != 1:
+            raise InputError(f"unknown {what} {word!r}; {suggestion(word, choices)}")
+        return alike[0]
+    if isinstance(word, bool) or not isinstance(word, int | np.integer) or not 0 <= word < len(choices):
+        raise InputError(f"the {what} must be a name or a whole number from 0 to {len(choices) - 1}, not {word!r:.60}")
+    return int(word)

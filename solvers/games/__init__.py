@@ -1,0 +1,1 @@
+"""Equilibria of stage games and of repeated games."""

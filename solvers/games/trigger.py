@@ -1,0 +1,129 @@
+"""How patient players must be for a trigger strategy to sustain a target (Friedman's Nash reversion).
+
+A deviation gains `g` now and is noticed with probability `q`. The deviator then gets `p` for ever instead of `u`.
+It does not pay if `(1 - discount) g <= discount q (u - p)`, that is, from `discount = g / (g + q (u - p))` on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mechopt.formulations.arrays import Bools, Floats
+from mechopt.formulations.errors import InputError, NotApplicableError
+from mechopt.formulations.games.automaton import ANY, Automaton
+from mechopt.formulations.games.repeated import RepeatedGame
+from mechopt.formulations.games.stage import Mixed, against
+from mechopt.solvers.games.pure import excess, pure_equilibria
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """A deviation from the target: its `gain` now, its chance of `detection`, and the `loss` in each later period."""
+
+    player: int
+    action: int
+    gain: float
+    detection: float
+    loss: float
+
+
+@dataclass(frozen=True, eq=False)
+class Trigger:
+    """The trigger `strategy` is an equilibrium exactly at discounts from `critical_discount` to `highest_discount`.
+
+    `critical_discount` is None if no discount will do, and 0 if the target is a stage equilibrium. `binding` is the
+    deviation that decides it. `highest_discount` is below 1 only if a player can set off a punishment that they like.
+    `punishments` has the stage equilibrium that follows each player's deviation, or None where none is needed.
+    """
+
+    critical_discount: float | None
+    highest_discount: float
+    binding: Constraint | None
+    punishments: tuple[Mixed | None, ...]
+    strategy: Automaton
+
+    def holds_at(self, discount: float) -> bool:
+        low, high = self.critical_discount, self.highest_discount
+        return low is not None and low * (1 - 1e-12) <= discount <= high * (1 + 1e-12)
+
+
+def critical_discount(game: RepeatedGame, threats: Sequence[Mixed] = ()) -> Trigger:
+    """The least discount at which the game's target is sustained by reverting to a stage equilibrium for ever.
+
+    That equilibrium is the game's `punishment`, or else the best for the purpose among the pure equilibria and
+    `threats`. If actions are seen, each tempted player has their own. If only signals are, there is one for all,
+    set off by any signal that the target cannot produce.
+    """
+    if game.target is None:
+        raise InputError("the game has no target to sustain")
+    reversion = _Reversion(game, threats)
+    tempted = [player for player, gains in enumerate(reversion.gains) if gains.max() > 0]
+    if not tempted:
+        return Trigger(
+            0.0, 1.0, None, (None,) * len(game.target), Automaton([game.target], [{ANY: 0}], states=["target"])
+        )
+    if not len(reversion.payoffs):
+        raise NotApplicableError("the stage game has no pure equilibrium to revert to; give a mixed one as punishment")
+    if game.signals is None:
+        return reversion.trigger({player: int(reversion.payoffs[:, player].argmin()) for player in tempted})
+    everyone = range(len(game.target))
+    distinct = np.unique(reversion.payoffs, axis=0, return_index=True)[1].tolist()
+    options = (reversion.trigger(dict.fromkeys(everyone, threat)) for threat in distinct)
+    return min(options, key=lambda option: 1.0 if option.critical_discount is None else option.critical_discount)
+
+
+class _Reversion:
+    """The deviations from a target, and the stage equilibria that might deter them."""
+
+    def __init__(self, game: RepeatedGame, threats: Sequence[Mixed]) -> None:
+        assert game.target is not None
+        stage, self.game, self.target = game.stage, game, game.target
+        play = stage.mixed(game.target)
+        self.promised = stage.expected(play)
+        self.gains = [excess(stage.action_payoffs(player, play), own) for player, own in enumerate(self.promised)]
+        self.detection: list[Floats] = [np.ones(count) for count in stage.shape]
+        self.alarms: Bools = np.zeros(0, dtype=bool)
+        if game.signals is not None:
+            self.alarms = game.signals[game.target] == 0
+            self.detection = [against(game.signals, player, play) @ self.alarms for player in range(len(play))]
+        self.pure = pure_equilibria(stage) if game.punishment is None else np.zeros((0, len(play)), dtype=int)
+        self.mixed = list(threats) if game.punishment is None else [game.punishment]
+        self.payoffs = np.vstack([stage.payoffs[:, *self.pure.T].T, *map(stage.expected, self.mixed)])
+
+    def threat(self, index: int) -> Mixed:
+        return self.game.stage.mixed(self.pure[index]) if index < len(self.pure) else self.mixed[index - len(self.pure)]
+
+    def trigger(self, chosen: dict[int, int]) -> Trigger:
+        """The verdict when each player in `chosen` is punished with the threat of that index."""
+        floors: list[tuple[float, Constraint]] = []
+        ceilings: list[tuple[float, Constraint]] = []
+        for player, threat in chosen.items():
+            loss = float(excess(self.promised[player], self.payoffs[threat, player]))
+            for action, (gain, chance) in enumerate(zip(self.gains[player], self.detection[player], strict=True)):
+                constraint = Constraint(player, action, float(gain), float(chance), loss)
+                if gain > 0:
+                    floors.append((float(gain / (gain + max(0.0, chance * loss))), constraint))
+                elif chance * loss < 0 and action != self.target[player]:
+                    ceilings.append((float(abs(gain / (gain + chance * loss))), constraint))
+        low, binding = max(floors, key=lambda floor: (floor[0], floor[1].gain))
+        high, spoiler = min(ceilings, key=lambda ceiling: ceiling[0], default=(1.0, binding))
+        punishments = tuple(self.threat(chosen[each]) if each in chosen else None for each in range(len(self.target)))
+        possible = low < 1 and low <= high
+        decisive = binding if possible or low == 1 else spoiler
+        return Trigger(low if possible else None, high, decisive, punishments, self._automaton(chosen))
+
+    def _automaton(self, chosen: dict[int, int]) -> Automaton:
+        threats = list(dict.fromkeys(chosen.values()))
+        rules: dict[Any, int] = dict.fromkeys(np.flatnonzero(self.alarms).tolist(), 1)
+        if self.game.signals is None:
+            rules[self.target] = 0
+            for player, threat in chosen.items():
+                rules[(*self.target[:player], ANY, *self.target[player + 1 :])] = 1 + threats.index(threat)
+        states = ["punishment"] if len(threats) == 1 else [f"punishment {each + 1}" for each in range(len(threats))]
+        return Automaton(
+            [self.target, *map(self.threat, threats)],
+            [rules | {ANY: 0}, *({ANY: 1 + each} for each in range(len(threats)))],
+            states=["target", *states],
+        )
