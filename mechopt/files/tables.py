@@ -1,58 +1,50 @@
 """The one reader of tables, and the one writer."""
 
-import csv
-import gzip
-import io
 import re
-import warnings
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from mechopt.files import numerals
+from mechopt.files.delimited import MAX_CHARACTERS, Grid, read_grid
+from mechopt.files.delimited import column_key as column_key
 from mechopt.files.disk import PathLike, reading, replacing
-from mechopt.formulations.arrays import Floats
-from mechopt.formulations.errors import InputError, TooLargeError, located, suggestion
+from mechopt.files.numerals import Cells
+from mechopt.formulations.arrays import Bools, Floats, Ints
+from mechopt.formulations.errors import InputError, suggestion
 
 DecimalMark = Literal[".", ","]
 
-MAX_CHARACTERS = 1 << 30
-
-_SEPARATORS = ("\t", ";", "|", ",")
-_LINES_ABOVE_HEADER = 50
-_DECORATION = r"^[\s$€£¥₹]+|[\s$€£¥₹]+$"
-_SUMMARY = r"((grand |sub-?)?totals?|sum|mean|average):?"
-_GROUPING = "[ '\u2019\u00a0\u202f]"
-_SPELLINGS = {
-    mark: rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:[{other}]|{_GROUPING})\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
-    r"(?:[eE][+-]?\d+)?"
-    for mark, other in (".,", ",.")
-}
+_AMBIGUOUS = 'is ambiguous; set the decimal mark (decimal = "." or ",", or --decimal)'
+# A spreadsheet that expects another separator starts a new cell at a semicolon, tab or line break too.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@\uff1d\uff0b\uff0d\uff20])")
 
 
-def column_key(name: str) -> str:
-    """Headers match whatever their case and spacing."""
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
-    """The cells below the header as text, indexed by row number in the file. Empty rows are left out."""
+    """The cells below the header as text. Empty rows are left out."""
 
     path: Path
-    cells: pd.DataFrame
-    separator: str
+    grid: Grid
     decimal: DecimalMark | None
+
+    def __len__(self) -> int:
+        return len(self.grid.rows)
 
     @property
     def columns(self) -> list[str]:
-        return list(self.cells.columns)
+        return list(self.grid.names)
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """Indexed by row number in the file. On a large table this is slow; `len`, `labels` and `numbers` are not."""
+        columns = {position: column.astype(object) for position, column in enumerate(self.grid.columns)}
+        return pd.DataFrame(columns, index=self.grid.rows, dtype=str).set_axis(self.columns, axis=1)
 
     def find(self, name: str) -> str | None:
         matches = [column for column in self.columns if column_key(column) == column_key(name)]
@@ -61,66 +53,109 @@ class Table:
         return matches[0] if matches else None
 
     def text(self, name: str) -> "pd.Series[str]":
-        if (column := self.find(name)) is None:
-            raise InputError(f"{self.path}: no column is named {name!r}; {suggestion(name, self.columns)}")
-        return self.cells[column].str.strip()
+        return pd.Series(self._column(name).astype(object), index=self.grid.rows, dtype=str, name=self.find(name))
+
+    def labels(self, name: str) -> tuple[Ints, Cells]:
+        """A code for each row, and the distinct cells that the codes stand for, in order of first appearance."""
+        column = self._column(name)
+        starts = np.append(True, column[1:] != column[:-1])  # Equal labels mostly come in runs.
+        codes, distinct = pd.factorize(column[starts].astype(object))
+        return codes[np.cumsum(starts) - 1], distinct.astype(column.dtype)
+
+    def error(self, position: int, name: str, cause: str) -> InputError:
+        """An error that names the cell in the row at `position`."""
+        cell = self._column(name)[position]
+        fault = f"{cell[:40]!r} {cause}" if cell else "the cell is empty"
+        return InputError(f"{self.path}: row {self.grid.rows[position]}, column {name!r}: {fault}")
 
     def where(self, conditions: Mapping[str, Any]) -> "Table":
         """The rows in which each named column holds its value, or one of its list of values."""
-        keep = np.ones(len(self.cells), dtype=bool)
-        for name, wanted in conditions.items():
-            codes, distinct = pd.factorize(self.text(name))
-            spelt = pd.Series(distinct)
-            keys = spelt.map(lambda cell: " ".join(cell.split()).casefold())
-            marks = [self.decimal] if self.decimal else ".,"
-            numbers = min((_read_as(spelt, mark) for mark in marks), key=lambda read: np.isnan(read).sum())
-            found = np.zeros(len(distinct), dtype=bool)
-            for value in wanted if isinstance(wanted, list | tuple) else [wanted]:
-                key = " ".join(str(value).split()).casefold()
-                same = (keys == key).to_numpy() | (numbers == _read_as(pd.Series([key]), ".")[0])
-                if not same.any():
-                    raise InputError(
-                        f"{self.path}: no row has {value!r} in column {name!r}; {suggestion(value, distinct)}"
-                    )
-                found |= same
-            keep &= found[codes]
+        if not conditions:
+            return self
+        keep = np.logical_and.reduce([self.matches(name, wanted) for name, wanted in conditions.items()])
         if not keep.any():
-            raise InputError(f"{self.path}: no row meets all the conditions on {', '.join(conditions)}")
-        return replace(self, cells=self.cells[keep])
+            raise InputError(f"{self.path}: no row meets all the conditions on {', '.join(map(repr, conditions))}")
+        columns = [column[keep] for column in self.grid.columns]
+        return replace(self, grid=self.grid._replace(columns=columns, rows=self.grid.rows[keep]))
 
-    def numbers(self, names: Sequence[str], *, signed: bool = False) -> Floats:
-        """(rows, columns) of numbers, negative only if `signed`. One decimal mark must fit them all, beyond doubt."""
-        columns = [self.text(name) for name in names]
-        codes, distinct = pd.factorize(pd.concat(columns))
-        spelt = pd.Series(distinct).str.replace(_DECORATION, "", regex=True).str.replace("\u2212", "-")
-        readings = {mark: _read_as(spelt, mark) for mark in ([self.decimal] if self.decimal else ".,")}
+    def matches(self, name: str, wanted: Any) -> Bools:
+        """Which rows hold one of the values, whatever its case, spacing or spelling as a number. Each must occur."""
+        codes, distinct = self.labels(name)
+        keys = np.array([_cell_key(cell) for cell in distinct.tolist()], dtype=object)
+        readings = self._readings(distinct)
+        found = np.zeros(len(distinct), dtype=bool)
+        for value in wanted if isinstance(wanted, list | tuple) else [wanted]:
+            if isinstance(value, dict | list):
+                raise InputError(f"the condition on {name!r} must be a value or a list of values, not {value!r:.60}")
+            number = numerals.read_as(np.array([str(value).strip()]), ".")[0]
+            exact = abs(number) < 2**53  # Longer identifiers differ in digits that a float does not hold.
+            same, *others = ((keys == _cell_key(str(value))) | ((read == number) & exact) for read in readings)
+            if others and (doubt := same != others[0]).any():
+                raise self.error(int(doubt[codes].argmax()), name, _AMBIGUOUS)
+            if not same.any():
+                choices = [cell[:40] for cell in distinct[:1000].tolist()]
+                raise InputError(f"{self.path}: no row has {value!r} in column {name!r}; {suggestion(value, choices)}")
+            found |= same
+        return found[codes]
 
-        def refuse(bad: np.ndarray, cause: str) -> InputError:
-            column, row = divmod(int(bad[codes].argmax()), len(self.cells))
-            cell = f"{columns[column].iloc[row][:40]!r} {cause}" if columns[column].iloc[row] else "the cell is empty"
-            return InputError(f"{self.path}: row {self.cells.index[row]}, column {names[column]!r}: {cell}")
+    def numbers(self, names: Sequence[str], *, signed: bool = False, blanks: bool = False) -> Floats:
+        """(rows, columns) of numbers. One decimal mark must fit them all, beyond doubt.
 
-        mark = min(readings, key=lambda mark: np.isnan(readings[mark])[codes].sum())
-        numbers = readings[mark]
-        if np.isnan(numbers).any():
-            raise refuse(np.isnan(numbers), f"is not a number with {mark!r} as the decimal mark")
+        They may be negative only if `signed`. With `blanks`, an empty cell or one such as "NA" gives NaN.
+        """
+        columns = [self._column(name) for name in names]
+        given = [~numerals.blank(column) if blanks else np.ones(len(self), dtype=bool) for column in columns]
+        columns = [column if mask.all() else column[mask] for column, mask in zip(columns, given, strict=True)]
+
+        def read(mark: str) -> Floats:
+            numbers = np.full((len(names), len(self)), np.nan)
+            for row, mask, column in zip(numbers, given, columns, strict=True):
+                row[mask] = numerals.read_as(column, mark)
+            return numbers
+
+        def require_none(bad: Bools, cause: str) -> None:
+            if (bad := bad & given).any():
+                column, row = divmod(int(bad.argmax()), len(self))
+                raise self.error(row, names[column], cause)
+
+        mark, *others = self._marks(columns)
+        numbers = read(mark)
+        if np.isnan(numbers[np.array(given)]).any():
+            if others and np.isnan(other := read(others[0])).sum() < np.isnan(numbers).sum():
+                mark, numbers, others = others[0], other, []
+            require_none(np.isnan(numbers), f"is not a number with {mark!r} as the decimal mark")
+        if others and all(numerals.all_fit(column, others[0]) for column in columns):
+            require_none(read(others[0]) != numbers, _AMBIGUOUS)
+        require_none(np.isinf(numbers), "is infinite")
+        require_none((numbers < 0) & (not signed), "is negative")
+        if len(signs := sorted(set().union(*map(numerals.currencies, columns)))) > 1:
+            raise InputError(f"{self.path}: the amounts are in {' and '.join(signs)}; convert them to one currency")
+        return numbers.T
+
+    def _column(self, name: str) -> Cells:
+        if (column := self.find(name)) is None:
+            raise InputError(f"{self.path}: no column is named {name!r}; {suggestion(name, self.columns)}")
+        return self.grid.columns[self.grid.names.index(column)]
+
+    def _marks(self, columns: list[Cells]) -> list[str]:
+        """The decimal marks that these cells may have, the likelier first."""
+        if self.decimal:
+            return [self.decimal]
+        commas = any((np.strings.find(column, ",") >= 0).any() for column in columns)
         # In a comma-separated file a point is a decimal mark. Anywhere else, 1.234 and 1,234 can mean two things.
-        conventional = self.separator == "," and not spelt.str.contains(",").any()
-        for other in readings.values():
-            if not conventional and not np.isnan(other).any() and (other != numbers).any():
-                raise refuse(
-                    other != numbers, 'is ambiguous; set the decimal mark (decimal = "." or ",", or --decimal)'
-                )
-        if (bad := ~np.isfinite(numbers) | ((numbers < 0) & (not signed))).any():
-            raise refuse(bad, "is infinite" if signed else "is negative or infinite")
-        return np.asarray(numbers[codes].reshape(len(names), -1).T)
+        if not commas and self.grid.separator == ",":
+            return ["."]
+        return sorted(numerals.MARKS, key=lambda mark: not all(numerals.all_fit(c[:1000], mark) for c in columns))
+
+    def _readings(self, cells: Cells) -> list[Floats]:
+        """Cells that need not all be numbers, under each of the marks that fit the most of them."""
+        readings = [numerals.read_as(cells, mark) for mark in self._marks([cells])]
+        fewest = min(np.isnan(reading).sum() for reading in readings)
+        return [reading for reading in readings if np.isnan(reading).sum() == fewest]
 
 
-def _read_as(spelt: "pd.Series[str]", mark: str) -> Floats:
-    """The numbers if `mark` is the decimal mark, and NaN where that is no valid spelling."""
-    valid = spelt[spelt.str.fullmatch(_SPELLINGS[mark])]
-    plain = valid.str.replace(f"[{'.,'.replace(mark, '')}]|{_GROUPING}", "", regex=True).str.replace(",", ".")
-    return np.asarray(plain.astype(float).reindex(spelt.index), dtype=float)
+def _cell_key(cell: str) -> str:
+    return " ".join(cell.split()).casefold()
 
 
 def read_table(
@@ -130,116 +165,27 @@ def read_table(
     width: int = 1,
     decimal: DecimalMark | None = None,
     encoding: str = "utf-8",
+    only: bool = False,
 ) -> Table:
-    """Read a delimited file. The header is the first row that names `columns`.
+    """Read a delimited file. The header is the first row that names `columns`, and `only` keeps no others.
 
     If no names are known, it is the row above the first that holds `width` numbers.
     """
-    with reading(path):
-        text = _read_text(path, encoding)
-        separator, header_row, header = _find_header(text, columns, width)
-        with _parsing():
-            cells = pd.read_csv(
-                io.StringIO(text),
-                sep=separator,
-                header=None,
-                names=range(len(header) + 1),
-                index_col=False,
-                skiprows=header_row + 1,
-                dtype=str,
-                na_filter=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-            )
-        cells.index = pd.RangeIndex(header_row + 2, header_row + 2 + len(cells))
-        filled = cells.apply(lambda column: column.str.strip() != "")
-        if (overflow := filled.iloc[:, -1]).any():
-            with located(f"row {overflow.idxmax()}"):
-                raise InputError(f"more cells than the header has; quote any number that contains {separator!r}")
-        names = [name or f"column {position + 1}" for position, name in enumerate(header)]
-        named = [position for position, name in enumerate(header) if name or filled[position].any()]
-        cells = cells.loc[filled.any(axis=1), named].set_axis([names[position] for position in named], axis=1)
-        if cells.empty:
-            raise InputError("there are no rows below the header")
-        for row, *labels in cells.tail(5).itertuples(name=None):
-            if summary := [label for label in labels if re.fullmatch(_SUMMARY, label.strip(), re.IGNORECASE)]:
-                raise InputError(f"row {row} is labelled {summary[0]!r}, so it is a summary and not data; delete it")
-    return Table(path, cells, separator, decimal)
-
-
-@contextmanager
-def _parsing() -> Iterator[None]:
-    """pandas only warns when it drops the surplus cells of a first row."""
-    try:
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            yield
-    except pd.errors.ParserWarning:
-        raise InputError("the first row below the header has more cells than the header") from None
-    except pd.errors.ParserError as error:
-        detail = re.sub(r"Expected \d+ fields in line (\d+), saw \d+", r"row \1 has more cells", str(error))
-        raise InputError(f"the rows do not fit the header: {detail.split('error: ')[-1].strip()}") from None
-
-
-def _read_text(path: Path, encoding: str) -> str:
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file:
-            text = file.read(MAX_CHARACTERS + 1)
-    except UnicodeError:
-        raise InputError(f'is not {encoding} text; name its encoding (encoding = "cp1252", or --encoding)') from None
-    except (LookupError, zlib.error) as error:
-        raise InputError(str(error)) from None
-    if len(text) > MAX_CHARACTERS:
-        raise TooLargeError(f"a table may have at most {MAX_CHARACTERS:,} characters")
-    return text.removeprefix("\ufeff")
-
-
-def _find_header(text: str, columns: Sequence[str], width: int) -> tuple[str, int, list[str]]:
-    """The separator, and the header's position and names. The separator is the one that gives the most names."""
-    wanted = set(map(column_key, columns))
-    found, widest = [], [""]
-    for separator in _SEPARATORS:
-        try:
-            lines = csv.reader(io.StringIO(text[:1_000_000]), delimiter=separator, skipinitialspace=True)
-            rows = [[cell.strip() for cell in row] for row in islice(lines, _LINES_ABOVE_HEADER)]
-        except csv.Error:
-            continue
-        rows_with_text = [position for position, row in enumerate(rows) if any(row)]
-        for position, below in zip(rows_with_text, [*rows_with_text[1:], None], strict=False):
-            row = rows[position]
-            widest = max(widest, row, key=len)
-            if wanted:
-                is_header = wanted <= set(map(column_key, row))
-            else:
-                is_header = below is not None and _count_numbers(rows[below]) >= width > _count_numbers(row)
-            if is_header:
-                found.append((separator, position, row))
-                break
-            if not wanted and _count_numbers(row) >= width and sum(map(bool, row)) == _count_numbers(row):
-                break
-    if found:
-        separator, position, row = max(found, key=lambda match: sum(map(bool, match[2])))
-        # A single column shows no separator, and its commas, if any, belong to its numbers.
-        return (separator if len(row) > 1 or "," in text else ","), position, row
-    if not text.strip():
-        raise InputError("the file is empty")
-    for name in columns:
-        if column_key(name) not in map(column_key, widest):
-            raise InputError(f"no column is named {name!r}; {suggestion(name, [cell[:40] for cell in widest])}")
-    raise InputError(f"found no header row with rows of {width} number{'s' * (width > 1)} below it")
-
-
-def _count_numbers(row: list[str]) -> int:
-    spelling = "|".join(_SPELLINGS.values())
-    return sum(re.fullmatch(spelling, re.sub(_DECORATION, "", cell)) is not None for cell in row)
+    with reading(path, MAX_CHARACTERS):
+        return Table(path, read_grid(path, columns, width, encoding, only), decimal)
 
 
 def csv_text(table: pd.DataFrame) -> str:
     """The table as CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
 
     def inert(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+        if not isinstance(cell, str):
+            return cell
+        text = cell.replace("\r\n", "\n").replace("\r", "\n")  # A bare return would not be quoted.
+        return _FORMULA.sub(r"\1'", text)
 
-    return table.map(inert).rename(columns=inert).to_csv(index=False, lineterminator="\n")
+    safe = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(inert))
+    return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n")
 
 
 def write_csv(table: pd.DataFrame, path: PathLike) -> None:
