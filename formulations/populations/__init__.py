@@ -1,0 +1,1 @@
+"""Evolutionary games: populations whose members copy whatever pays."""

@@ -1,0 +1,180 @@
+"""What every evolutionary game has: populations, their strategies, and payoffs that depend on everyone's shares."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import Bools, Floats, amounts, frozen
+from mechopt.formulations.errors import InputError, TooLargeError
+from mechopt.formulations.problem import Problem
+
+MAX_SHARES = 1_000_000
+ROUNDING = 64 * float(np.finfo(float).eps)
+
+_PROBES = 15
+
+
+def one_each(name: str, numbers: ArrayLike, count: int, owner: str, *, positive: bool = False) -> Floats:
+    """`count` non-negative numbers, from a list or from one number that stands for all."""
+    array = amounts(name, numbers)
+    if array.shape not in ((), (count,)):
+        raise InputError(f"{name} must be one number, or one for each of the {count} {owner}")
+    if positive and not array.all():
+        raise InputError(f"{name} must be positive, but one is 0")
+    return frozen(np.broadcast_to(array, count))
+
+
+class EvolutionaryGame(Problem):
+    """A state is an array (..., populations, strategies) of shares, whose rows sum to 1.
+
+    A population with fewer strategies than the widest is padded with zeros. Under the replicator dynamics
+    d ln(share) / dt = adaptation_rate * (payoff - the population's mean payoff).
+    """
+
+    kind: ClassVar[str] = "population-game"
+    populations: tuple[str, ...]
+    strategies: tuple[tuple[str, ...], ...]
+    adaptation_rate: Floats
+    start: Floats
+
+    def __init__(
+        self,
+        populations: Sequence[str],
+        strategies: Sequence[Sequence[str]],
+        adaptation_rate: ArrayLike,
+        start: Any,
+        name: str,
+    ) -> None:
+        if not strategies or not all(strategies):
+            raise InputError("a game needs at least one population, and each population at least one strategy")
+        if len(populations) != len(strategies):
+            raise InputError(f"there are {len(strategies)} populations but {len(populations)} names for them")
+        if (size := len(strategies) * max(map(len, strategies))) > MAX_SHARES:
+            raise TooLargeError(f"populations x strategies is {size:,}; the limit is {MAX_SHARES:,}")
+        for names in (populations, *strategies):
+            if len(set(names)) < len(names):
+                raise InputError(f"the name {next(n for n in names if list(names).count(n) > 1)!r} is used twice")
+        rates = one_each("adaptation_rate", adaptation_rate, len(strategies), "populations", positive=True)
+        self._keep(populations=tuple(populations), strategies=tuple(map(tuple, strategies)))
+        self._keep(adaptation_rate=rates, name=name)
+        equal = self.available / self.available.sum(axis=1, keepdims=True)
+        self._keep(start=frozen(equal if start is None else self.state(start, "start")))
+
+    def _keep(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a game cannot be changed; build another")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.describe()})"
+
+    @abstractmethod
+    def payoffs(self, shares: Floats) -> Floats:
+        """What one member earns from each strategy, in the shape of `shares`. Only unused ones may be infinite."""
+
+    def describe(self) -> str:
+        sizes = sorted({len(names) for names in self.strategies})
+        populations = f"{len(self.populations)} population{'s' * (len(self.populations) > 1)}"
+        return f"{populations}, {sizes[0]}{f' to {sizes[-1]}' * (len(sizes) > 1)} strategies"
+
+    @cached_property
+    def available(self) -> Bools:
+        """(populations, strategies): false at the padding."""
+        sizes = np.array([len(names) for names in self.strategies])
+        return np.asarray(np.arange(sizes.max()) < sizes[:, None])
+
+    def states(self, shares: Any, name: str = "shares") -> Floats:
+        """One state or many as (count, populations, strategies), checked. A lone population needs no axis."""
+        shape = self.available.shape
+        if not self.available.all() and not isinstance(shares, np.ndarray):
+            shares = _padded(shares, shape[1])
+        array = amounts(name, shares)
+        if shape[0] == 1 and array.ndim in (1, 2):
+            array = array[..., None, :]
+        if array.shape[-2:] != shape or array.ndim > 3 or not array.size or array[..., ~self.available].any():
+            sizes = ", ".join(str(len(names)) for names in self.strategies[:10])
+            raise InputError(f"{name} must have a row of shares for each population, of lengths {sizes}")
+        totals = array.sum(axis=-1, keepdims=True)
+        if (wrong := np.abs(totals - 1) > 1e-6).any():
+            raise InputError(f"{name} must sum to 1 in each population, but one sums to {totals[wrong][0]:.7g}")
+        return np.asarray(array / totals).reshape(-1, *shape)
+
+    def state(self, shares: Any, name: str = "shares") -> Floats:
+        if len(states := self.states(shares, name)) > 1:
+            raise InputError(f"{name} must be one state, not {len(states)}")
+        return np.asarray(states[0])
+
+    def random_states(self, count: int, seed: int = 0) -> Floats:
+        """(count, populations, strategies), uniform on each population's simplex."""
+        draws = np.random.default_rng(seed).standard_exponential((count, *self.available.shape)) * self.available
+        return np.asarray(draws / draws.sum(axis=-1, keepdims=True))
+
+    def advantages(self, shares: Floats) -> Floats:
+        """Each payoff less its population's mean, and -inf at the padding. Refuses payoffs that are not numbers."""
+        with np.errstate(all="ignore"):
+            payoffs = used = self.payoffs(shares)
+        if not np.isfinite(payoffs).all():
+            if (bad := (np.isnan(payoffs) & self.available) | (np.isinf(payoffs) & (shares > 0))).any():
+                *state, population, strategy = place = tuple(np.argwhere(bad)[0])
+                at = np.array2string(shares[tuple(state)], precision=4, threshold=20).replace("\n", "")
+                raise InputError(
+                    f"the payoff of {self.strategies[population][strategy]!r} to {self.populations[population]!r} "
+                    f"is {payoffs[place]} at the shares {at}"
+                )
+            used = np.where(shares > 0, payoffs, 0.0)
+        advantages = payoffs - np.einsum("...s,...s->...", shares, used)[..., None]
+        return np.asarray(advantages if self.available.all() else np.where(self.available, advantages, -np.inf))
+
+    def nash_gap(self, shares: Any) -> Floats:
+        """For each state, the most by which a best reply beats its population's mean payoff. Zero at an equilibrium."""
+        return np.asarray(self.advantages(self.states(shares)).max(axis=(-2, -1)).clip(min=0))
+
+    @cached_property
+    def _typical(self) -> tuple[Floats, Floats]:
+        states = self.random_states(_PROBES)
+        advantages = self.advantages(states)
+        best = advantages.argmax(axis=-1)[..., None]
+        noise = ROUNDING * np.abs(np.take_along_axis(self.payoffs(states), best, axis=-1))
+        behind = np.take_along_axis(advantages, best, axis=-1) - advantages
+        lead = np.median(np.where(behind > noise, behind, np.inf).min(axis=-1), axis=0)
+        noise = np.median(noise[..., 0], axis=0)
+        # A population that is indifferent everywhere never moves, and any scale serves it.
+        fallback = np.maximum(noise / ROUNDING, lead[lead < np.inf].max(initial=0))
+        return np.where(lead < np.inf, lead, fallback), noise
+
+    @cached_property
+    def scale(self) -> Floats:
+        """For each population, the typical lead of its best strategy over the next.
+
+        Tolerances are fractions of it, so neither units, a constant, nor one ruinous strategy changes an answer.
+        """
+        return np.where(self._typical[0] > 0, self._typical[0], 1.0)
+
+    def slack(self, tolerance: float) -> Floats:
+        """For each population, the payoff difference that counts as none: `tolerance` of its scale, or rounding."""
+        return np.maximum(tolerance * self.scale, self._typical[1])
+
+
+def _padded(shares: Any, width: int) -> Any:
+    """Nested lists whose innermost rows are filled up to `width` with zeros."""
+    if not isinstance(shares, Sequence | np.ndarray) or isinstance(shares, str) or not len(shares):
+        return shares
+    if np.isscalar(shares[0]):
+        return [*shares, *[0.0] * (width - len(shares))]
+    return [_padded(part, width) for part in shares]
+
+
+def named(names: int | Sequence[str], noun: str) -> tuple[str, ...]:
+    """The names, or for a count, "noun 1", "noun 2" and so on."""
+    if isinstance(names, int | np.integer):
+        if names > MAX_SHARES:
+            raise TooLargeError(f"{names:,} of {noun!r} are too many; the limit is {MAX_SHARES:,}")
+        return tuple(f"{noun} {position + 1}" for position in range(names))
+    if isinstance(names, str) or not hasattr(names, "__iter__"):
+        raise InputError(f"expected a count or a list with a name for each {noun}, not {names!r:.60}")
+    return tuple(map(str, names))

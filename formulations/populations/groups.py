@@ -1,0 +1,119 @@
+"""Users choose the group with which to train a model. Source: Zhuang et al., section 3."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import LARGEST_AMOUNT, Floats, amounts, frozen
+from mechopt.formulations.errors import InputError, require_count
+from mechopt.formulations.populations.game import EvolutionaryGame, named
+
+MAX_GROUPS = 1_000
+MAX_USERS = 10**12
+
+
+@dataclass(frozen=True)
+class AccuracyCurve:
+    """accuracy = slope * ln(users) + intercept. A fitted curve also has its R² and the group sizes that it spans."""
+
+    slope: float
+    intercept: float
+    r_squared: float | None = None
+    measured_users: tuple[float, float] | None = None
+
+    def __post_init__(self) -> None:
+        for name, number in (("slope", self.slope), ("intercept", self.intercept)):
+            if not isinstance(number, Real) or not abs(float(number)) <= LARGEST_AMOUNT:
+                raise InputError(f"the accuracy {name} must be a finite number, not {number!r}")
+
+    def __call__(self, users: ArrayLike) -> Floats:
+        sizes = np.asarray(users, dtype=float)
+        if self.slope == 0:
+            return np.full(sizes.shape, float(self.intercept))
+        with np.errstate(divide="ignore"):
+            return np.asarray(self.slope * np.log(sizes) + self.intercept)
+
+    @classmethod
+    def fit(cls, users: ArrayLike, accuracy: ArrayLike) -> "AccuracyCurve":
+        """Least squares through measured points. A group size may be measured more than once."""
+        sizes, scores = amounts("measured users", users), amounts("measured accuracy", accuracy)
+        if sizes.ndim != 1 or sizes.shape != scores.shape:
+            raise InputError(f"each of the {sizes.size} measured group sizes needs one accuracy; got {scores.size}")
+        if len(np.unique(sizes)) < 2 or not sizes.all():
+            raise InputError("a fit needs accuracy measured at two or more group sizes, all above zero")
+        span = float(sizes.min()), float(sizes.max())
+        if not np.ptp(scores):
+            return cls(0.0, float(scores[0]), 1.0, span)
+        slope, intercept = np.polyfit(np.log(sizes), scores, 1)
+        return cls(float(slope), float(intercept), float(np.corrcoef(np.log(sizes), scores)[0, 1] ** 2), span)
+
+
+class GroupGame(EvolutionaryGame):
+    """One population of `users`. A member of group j, which has n_j = users * share_j members, earns
+
+        accuracy(n_j) - cost_per_user[j] * n_j.
+
+    An empty group pays -inf, so it stays empty: the game has many equilibria.
+    """
+
+    kind: ClassVar[str] = "group-game"
+    users: int
+    accuracy: AccuracyCurve
+    cost_per_user: Floats
+
+    def __init__(
+        self,
+        users: int,
+        accuracy: AccuracyCurve,
+        cost_per_user: ArrayLike,
+        *,
+        adaptation_rate: float = 1.0,
+        start: Any = None,
+        groups: Sequence[str] | None = None,
+        name: str = "group game",
+    ) -> None:
+        require_count("users", users, MAX_USERS)
+        if not isinstance(accuracy, AccuracyCurve):
+            raise InputError(f"accuracy must be an AccuracyCurve, not {type(accuracy).__name__}")
+        if accuracy.slope < 0:
+            raise InputError(f"accuracy must not fall as users join, but its slope is {accuracy.slope:g}")
+        costs = amounts("cost_per_user", cost_per_user)
+        if costs.ndim != 1 or not costs.size:
+            raise InputError("cost_per_user must be a list with one number for each group")
+        require_count("the number of groups", len(costs), MAX_GROUPS)
+        if len(names := named(groups or len(costs), "group")) != len(costs):
+            raise InputError(f"there are {len(costs)} costs but {len(names)} names of groups")
+        super().__init__(["users"], [names], adaptation_rate, start, name)
+        self._keep(users=int(users), accuracy=accuracy, cost_per_user=frozen(costs))
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return self.strategies[0]
+
+    def describe(self) -> str:
+        return f"{self.users:,} users, {len(self.groups)} group{'s' * (len(self.groups) > 1)}"
+
+    def payoffs(self, shares: Floats) -> Floats:
+        sizes = self.users * shares
+        return np.asarray(self.accuracy(sizes) - self.cost_per_user * sizes)
+
+    def total_profit(self, shares: ArrayLike) -> Floats:
+        """The sum of all users' payoffs, for shares (..., groups)."""
+        split = np.asarray(shares, dtype=float)
+        return np.asarray(self.users * (split * np.where(split > 0, self.payoffs(split), 0.0)).sum(axis=-1))
+
+    def caveats(self, shares: Floats) -> list[str]:
+        """Where these shares take the curve, or the continuum of users, past what it can describe."""
+        sizes = self.users * shares[shares > 0]
+        notes = []
+        if (span := self.accuracy.measured_users) and not ((sizes >= span[0]) & (sizes <= span[1])).all():
+            notes.append(f"A group lies outside the {span[0]:g} to {span[1]:g} users at which accuracy was measured.")
+        if self.accuracy.intercept <= 1 < (best := self.accuracy(sizes).max()):
+            notes.append(f"The curve gives the largest group an accuracy of {best:.4g}, which is above 1.")
+        if sizes.min() < 1:
+            notes.append("A group has less than one user, which only a continuum of users allows.")
+        return notes

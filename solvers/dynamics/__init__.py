@@ -1,0 +1,1 @@
+"""Dynamics, and the equilibria at which they rest."""

@@ -1,0 +1,131 @@
+"""The replicator dynamics of any evolutionary game, from many starts at once.
+
+    d ln x[m, j] / dt = adaptation_rate[m] * (payoff[m, j] - mean payoff of population m)
+
+The integrator sees log-shares, and shares are their softmax, so no payoff and no step can leave the simplex.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mechopt.formulations.arrays import Floats, Ints, amounts, chunks
+from mechopt.formulations.errors import InputError, SolverError, TooLargeError, require_count, require_positive
+from mechopt.formulations.populations.game import EvolutionaryGame
+from mechopt.solvers.base import Deadline
+from mechopt.solvers.dynamics.cycles import CycleWatch
+from mechopt.solvers.dynamics.flow import Flow
+
+MAX_TRACED = 200_000_000
+
+# In units of the time in which the slowest population answers a typical difference in payoffs.
+_HORIZON = 1e9
+
+
+@dataclass(frozen=True)
+class Evolution:
+    """Where each start ended: `shares` is (starts, populations, strategies), and the rest have one entry per start.
+
+    | status | meaning |
+    | converged | The Nash gap fell to the tolerance. |
+    | stuck | At rest, but a strategy that began at zero would pay more. |
+    | cycling | The orbit closed (`period`), or keeps circling without shrinking (`period` is NaN). |
+    | not_converged | The horizon, the steps or the time ran out. |
+    """
+
+    starts: Floats
+    shares: Floats
+    status: NDArray[np.str_]
+    nash_gap: Floats
+    time: Floats
+    period: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replicator:
+    """`tolerance` is the Nash gap at which a start stops, as a fraction of the game's `scale`.
+
+    `accuracy` is the error allowed in any log-share of any start in one step. `horizon` is in the game's time.
+    """
+
+    tolerance: float = 1e-9
+    accuracy: float = 1e-10
+    horizon: float | None = None
+    max_steps: int = 100_000
+    time_limit: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("tolerance", "accuracy", "horizon", "time_limit"):
+            require_positive(name, getattr(self, name))
+        require_count("max_steps", self.max_steps)
+
+    def run(self, game: EvolutionaryGame, starts: Any = None) -> Evolution:
+        """Follow each start, by default the game's own, until it reaches an equilibrium, rests or cycles."""
+        begun = game.states(game.start if starts is None else starts, "starts")
+        count, deadline = len(begun), Deadline(self.time_limit)
+        status, period = np.full(count, "not_converged"), np.full(count, np.nan)
+        ends = Evolution(begun, begun.copy(), status, np.zeros(count), np.zeros(count), period)
+        for batch in _batches(game, count):
+            self._settle(game, ends, np.arange(count)[batch], deadline)
+        return ends
+
+    def trace(self, game: EvolutionaryGame, times: ArrayLike, starts: Any = None) -> Floats:
+        """The shares at `times`, which ascend from zero or later, as (starts, times, populations, strategies)."""
+        begun = game.states(game.start if starts is None else starts, "starts")
+        moments, deadline = np.atleast_1d(amounts("times", times)), Deadline(self.time_limit)
+        if moments.ndim != 1 or not moments.size or (np.diff(moments) < 0).any():
+            raise InputError("times must be a list in ascending order")
+        if (size := begun.size * len(moments)) > MAX_TRACED:
+            raise TooLargeError(f"starts x times x shares is {size:,}; the limit is {MAX_TRACED:,}")
+        paths = np.empty((len(begun), len(moments), *begun.shape[1:]))
+        for batch in _batches(game, len(begun)):
+            flow = Flow(game, begun[batch], moments[-1], self.accuracy)
+            done = int(np.searchsorted(moments, 0, side="right"))
+            paths[batch, :done] = begun[batch, None]
+            while done < len(moments):
+                if deadline.passed:
+                    raise SolverError(f"the time limit passed with the dynamics at t = {flow.time:g}")
+                flow.step()
+                reached = len(moments) if flow.finished else int(np.searchsorted(moments, flow.time, side="right"))
+                if reached > done:
+                    paths[batch, done:reached] = flow.shares(flow.logs_at(moments[done:reached])).swapaxes(0, 1)
+                    done = reached
+        return paths
+
+    def _settle(self, game: EvolutionaryGame, ends: Evolution, rows: Ints, deadline: Deadline) -> None:
+        """Fill in those rows of `ends`."""
+        slack = game.slack(self.tolerance)[:, None]
+        horizon = self.horizon or _HORIZON / (game.adaptation_rate * game.scale).min()
+        flow = Flow(game, ends.starts[rows], horizon, self.accuracy)
+        watch, running = CycleWatch(flow), np.ones(len(rows), dtype=bool)
+        for step in range(self.max_steps + 1):
+            logs = flow.logs()
+            shares = flow.shares(logs)
+            advantages = game.advantages(shares)
+            gaining = advantages > slack
+            resting = ~(gaining & flow.present).any(axis=(1, 2))
+            cycling = watch.observe(logs, shares, advantages, running)
+            last = step == self.max_steps or flow.finished or deadline.passed
+            if (stopping := running & (resting | cycling | last)).any():
+                cases = [~gaining.any(axis=(1, 2)), resting, cycling | watch.circling()]
+                stopped = rows[stopping]
+                ends.status[stopped] = np.select(cases, ["converged", "stuck", "cycling"], "not_converged")[stopping]
+                ends.shares[stopped], ends.time[stopped] = shares[stopping], flow.time
+                ends.nash_gap[stopped] = advantages[stopping].max(axis=(1, 2)).clip(min=0)
+                ends.period[stopped] = watch.period[stopping]
+                running &= ~stopping
+            if not running.any():
+                return
+            if 2 * running.sum() <= len(running):  # Dropping starts restarts the integrator, so do it seldom.
+                flow.keep(running)
+                watch.keep(running)
+                rows, running = rows[running], running[running]
+            flow.step()
+
+
+def _batches(game: EvolutionaryGame, count: int) -> Iterator[slice]:
+    """Enough starts at a time to hide Python's overhead, and few enough to stay in cache."""
+    return chunks(count, game.available.size, 1 << 14)
