@@ -46,7 +46,7 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
 
 
-def read_grid(path: Path, wanted: Sequence[str], width: int, encoding: str, only: bool) -> Grid:
+def read_grid(path: Path, wanted: Sequence[str], width: int, encoding: str, only: Sequence[str] | None) -> Grid:
     """Read a piece at a time into compact arrays, which takes a fraction of the memory of Python's strings."""
     if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
         raise InputError("is a workbook; save the sheet as CSV")
@@ -58,8 +58,8 @@ def read_grid(path: Path, wanted: Sequence[str], width: int, encoding: str, only
         separator, header_row, header = _find_header(source.head, wanted, width)
         if len(header) > MAX_COLUMNS:
             raise TooLargeError(f"a table may have at most {MAX_COLUMNS:,} columns")
-        keys = set(map(column_key, wanted))
-        kept: dict[int, list[Cells]] = {k: [] for k, name in enumerate(header) if not only or column_key(name) in keys}
+        keys = set(map(column_key, header if only is None else only))
+        kept: dict[int, list[Cells]] = {k: [] for k, name in enumerate(header) if column_key(name) in keys}
         rows, last = [], []
         for piece in pd.read_csv(
             source,

@@ -16,7 +16,7 @@ from mechopt.formulations.arrays import Bools, Floats, chunks
 Cells = NDArray[Any]
 
 MARKS = (".", ",")
-BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+_BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
 
 _SPACES = " \u00a0\u2009\u202f"
 _GROUPING = f"{_SPACES}'\u2019"
@@ -51,11 +51,11 @@ def is_number(cell: str) -> bool:
     return any(not _misspelt(mark).search(cell) for mark in MARKS)
 
 
-def blank(cells: Cells) -> Bools:
-    """Which cells are empty, or hold one of the usual words for that."""
-    found = np.zeros(len(cells), dtype=bool)
-    suspects = np.flatnonzero(~np.strings.isdigit(cells) & (np.strings.str_len(cells) <= max(map(len, BLANKS))))
-    found[suspects] = [cell.lower() in BLANKS for cell in cells[suspects].tolist()]
+def blank(cells: Cells, more: tuple[str, ...] = ()) -> Bools:
+    """Which cells are empty, or hold one of the usual words for that or one of `more`."""
+    found, words = np.zeros(len(cells), dtype=bool), {*_BLANKS, *more}
+    suspects = np.flatnonzero(~np.strings.isdigit(cells) & (np.strings.str_len(cells) <= max(map(len, words))))
+    found[suspects] = [cell.lower() in words for cell in cells[suspects].tolist()]
     return found
 
 

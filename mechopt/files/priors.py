@@ -40,6 +40,7 @@ class _SampleTable(_PriorTable):
     file: str
     column: str | None = None
     columns: list[Any] | None = None
+    where: dict[str, Any] = {}
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
 
@@ -90,15 +91,16 @@ class PriorReader:
         names = layout.ravel().tolist()
         if not names or not all(isinstance(name, str) for name in names):
             raise InputError("columns must be a list of names, or for a joint prior one such list for each bidder")
-        sheet = read_table(self.folder / table.file, names, decimal=table.decimal, encoding=table.encoding)
-        return samples(sheet.numbers(names).reshape(-1, *layout.shape))
+        wanted = [*names, *table.where]
+        sheet = read_table(self.folder / table.file, wanted, decimal=table.decimal, encoding=table.encoding, only=True)
+        return samples(sheet.where(table.where).numbers(names).reshape(-1, *layout.shape))
 
 
 def _named(table: _NamedTable) -> Prior:
     """A scipy.stats distribution by name. The uniform one also takes `low` and `high`."""
     name, given = table.distribution.lower(), table.model_extra or {}
     for key, number in given.items():
-        if type(number) not in (int, float) or number != number:
+        if type(number) not in (int, float) or number != number or (type(number) is int and abs(number) >= 2**63):
             raise InputError(f"{key} must be a number, not {number!r:.60}")
     if name == "uniform" and not {"loc", "scale"} & set(given):
         _require_keys(given, ["low", "high"], [])

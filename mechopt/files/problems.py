@@ -1,17 +1,28 @@
 """Problem files: TOML for every kind, and Gambit's .nfg for games."""
 
+import re
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from mechopt.files.disk import PathLike, reading
 from mechopt.files.examples import find_example
 from mechopt.files.modules import module_for, words_in
-from mechopt.formulations.errors import InputError
+from mechopt.formulations.errors import InputError, TooLargeError
 
 MAX_BYTES = 20_000_000
+MAX_DEPTH = 50
 
 _READERS = "mechopt.files.kinds"
+_SLIPS = {
+    "[\u2018\u2019\u201c\u201d\u201e]": "use straight quotation marks",
+    "\u00a0": "the line holds a no-break space",
+    r'"[^"]*\\': "write a path with / or in 'single quotes'",
+    r"=\s*(True|False|TRUE|FALSE)\b": "write true and false in lower case",
+    r"^[\w-]+\s*=\s*-?[\d.]+,\d|[=\[,]\s*-?\.\d": "write numbers like 0.5 and 1234.5",
+    r"=\s*(?!true|false|inf|nan)[A-Za-z]": "put text in quotation marks",
+}
 
 
 def load_problem(source: PathLike) -> Any:
@@ -20,20 +31,37 @@ def load_problem(source: PathLike) -> Any:
     if not path.is_file() and not path.suffix and len(path.parts) == 1:
         path = find_example(path.name)
     with reading(path, MAX_BYTES):
+        if path.suffix.lower() in (".csv", ".tsv", ".gz", ".xlsx"):
+            raise InputError("is a table, not a problem; name it in a problem file (see: mechopt examples bid-log)")
         try:
-            text = path.read_text(encoding="utf-8-sig")
+            with path.open(encoding="utf-8-sig") as file:
+                text = file.read(MAX_BYTES + 1)  # A pipe has no size to check beforehand.
         except UnicodeError:
             raise InputError("is not UTF-8 text; save it as UTF-8") from None
+        if len(text) > MAX_BYTES:
+            raise TooLargeError(f"a problem file may have at most {MAX_BYTES:,} bytes")
         if path.suffix.lower() == ".nfg":
             return module_for(_READERS, "kind", "game").read_nfg(text, path)
         document = parse_toml(text)
         if "kind" not in document:
+            if near := [key for key in document if get_close_matches(key.lower(), ["kind"], cutoff=0.7)]:
+                raise InputError(f"unknown key {near[0]!r}; did you mean 'kind'?")
             raise InputError(f"the key 'kind' is missing; choose from {', '.join(words_in(_READERS))}")
         return module_for(_READERS, "kind", document["kind"]).read(document, path)
 
 
 def parse_toml(text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"is not valid TOML: {error}") from None
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:200]
+        hint = next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
+        raise InputError(f"is not valid TOML: {error}{f': {line[:80]}' * bool(place)}{hint}") from None
+    tables: list[Any] = [document]
+    for _ in range(MAX_DEPTH):
+        inner = (part.values() if isinstance(part, dict) else part for part in tables)
+        tables = [part for parts in inner for part in parts if isinstance(part, dict | list)]
+    if tables:
+        raise TooLargeError(f"tables and lists may be nested at most {MAX_DEPTH} deep")
+    return document

@@ -1,6 +1,6 @@
 """Checking the tables of a problem file."""
 
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -19,18 +19,47 @@ class ProblemSchema(Schema):
 
 
 T = TypeVar("T", bound=Schema)
+Location = tuple[int | str, ...]
 
 
 def parsed(schema: type[T], entry: dict[str, Any]) -> T:
     try:
         return schema.model_validate(entry)
     except ValidationError as invalid:
-        # A misspelt key is also a missing one, and the misspelling is the cause.
-        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        key, *inner = error["loc"]
-        if error["type"] == "extra_forbidden":
-            raise InputError(f"unknown key {key!r}; {suggestion(key, schema.model_fields)}") from None
-        if error["type"] == "missing":
-            raise InputError(f"the key {key!r} is missing") from None
-        place = f"{key}{''.join(f'[{index}]' for index in inner)}"
-        raise InputError(f"{place} {error['msg'].removeprefix('Input ')}, not {error['input']!r:.60}") from None
+        errors = invalid.errors()
+    # A misspelt key is also a missing one, and the misspelling is the cause. Failing that, the deepest fault is.
+    error = min(errors, key=lambda error: (error["type"] != "extra_forbidden", -len(_path(entry, error["loc"]))))
+    path, key = _path(entry, error["loc"]), error["loc"][-1]
+    if error["type"] == "extra_forbidden":
+        raise InputError(f"{_place(path[:-1], ': ')}unknown key {key!r}; {suggestion(key, _keys(schema, path[:-1]))}")
+    if error["type"] == "missing" and isinstance(key, str):
+        raise InputError(f"{_place(path, ': ')}the key {key!r} is missing")
+    # Where several forms are allowed, each has its own complaint.
+    complaints = [other["msg"].removeprefix("Input ") for other in errors if _path(entry, other["loc"]) == path]
+    first, *others = dict.fromkeys(complaints)
+    wanted = " or ".join([first, *(complaint.removeprefix("should be ") for complaint in others)])
+    raise InputError(f"{_place(path, ' ')}{wanted}, not {error['input']!r:.60}")
+
+
+def _path(entry: Any, location: Location) -> Location:
+    """The keys and positions in pydantic's location, without its names for the members of a union."""
+    path: Location = ()
+    for step in location:
+        if step in (entry if isinstance(entry, dict) else range(len(entry)) if isinstance(entry, list) else ()):
+            entry, path = entry[step], (*path, step)
+    return path
+
+
+def _place(path: Location, end: str) -> str:
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+    return place and place + end
+
+
+def _keys(schema: Any, path: Location) -> list[str]:
+    """The keys allowed in the table that `path` leads to."""
+    if not (isinstance(schema, type) and get_origin(schema) is None and issubclass(schema, BaseModel)):
+        return [key for member in get_args(schema) for key in _keys(member, path)]
+    for position, step in enumerate(path):
+        if step in schema.model_fields:
+            return _keys(schema.model_fields[str(step)].annotation, path[position + 1 :])
+    return [field.alias or name for name, field in schema.model_fields.items()]

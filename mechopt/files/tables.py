@@ -166,13 +166,15 @@ def read_table(
     decimal: DecimalMark | None = None,
     encoding: str = "utf-8",
     only: bool = False,
+    optional: Sequence[str] = (),
 ) -> Table:
-    """Read a delimited file. The header is the first row that names `columns`, and `only` keeps no others.
+    """Read a delimited file. The header is the first row that names `columns`.
 
     If no names are known, it is the row above the first that holds `width` numbers.
+    To save time and memory, `only` keeps no columns but those named here or as `optional`.
     """
     with reading(path, MAX_CHARACTERS):
-        return Table(path, read_grid(path, columns, width, encoding, only), decimal)
+        return Table(path, read_grid(path, columns, width, encoding, [*columns, *optional] if only else None), decimal)
 
 
 def csv_text(table: pd.DataFrame) -> str:

@@ -1,0 +1,1 @@
+"""Logs of past bids, and the rules under which they were made."""

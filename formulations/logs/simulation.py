@@ -1,0 +1,79 @@
+"""Logs of equilibrium bids from a known prior, to learn what a log of a given size can show."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mechopt.formulations.arrays import Floats, amounts
+from mechopt.formulations.errors import InputError, TooLargeError, require_count
+from mechopt.formulations.logs.problem import MAX_ROWS, BidLog, Rule
+from mechopt.formulations.priors.building import as_prior
+from mechopt.formulations.priors.continuous import Continuous
+
+MAX_BIDDERS = 1000
+
+
+def simulate(
+    values: Any,
+    *,
+    auctions: int,
+    bidders: int | Sequence[int],
+    rule: Rule,
+    procurement: bool = False,
+    reserve: float | None = None,
+    seed: int = 0,
+    **terms: Any,
+) -> BidLog:
+    """A log in which each bidder draws a value, or in procurement a cost, independently from `values`.
+
+    Each auction draws its number of `bidders` from the list, and they know it. Those who cannot meet the `reserve` stay
+    out of the log. Further `terms` go to `BidLog`.
+    """
+    prior, counts = as_prior(values), list(bidders) if isinstance(bidders, Sequence | np.ndarray) else [bidders]
+    require_count("auctions", auctions)
+    require_count("seed", seed, least=0)
+    for count in counts or [0]:
+        require_count("bidders", count, MAX_BIDDERS, least=2)
+    if auctions * max(counts) > MAX_ROWS:
+        raise TooLargeError(f"a log may have at most {MAX_ROWS:,} rows")
+    if not isinstance(prior, Continuous) and (prior.support.ndim > 1 or rule == "first-price"):
+        raise InputError("values must be a prior on one number, and a continuous one for first-price bids")
+
+    rng, sign = np.random.default_rng(seed), -1 if procurement else 1
+    floor = sign * float(amounts("reserve", reserve)) if reserve else -np.inf if procurement else 0.0
+    sizes = rng.choice(counts, auctions)
+    owner, bids = np.repeat(np.arange(auctions), sizes), np.empty(sizes.sum())
+    for count in sorted(set(counts)):
+        drawn = np.sort(sign * prior.at_tail(rng.random(((sizes == count).sum(), count))))
+        entered = drawn >= floor
+        if rule == "ascending":
+            drawn[:, -1] = np.maximum(drawn[:, -2], floor)
+        elif rule == "first-price" and isinstance(prior, Continuous):
+            drawn = _shaded(drawn, prior, count, floor, sign)
+        bids[sizes[owner] == count] = np.where(entered, sign * drawn, np.nan).ravel()
+    if not (made := ~np.isnan(bids)).any():
+        raise InputError("no simulated bidder meets the reserve")
+    return BidLog(
+        owner[made],
+        bids[made],
+        rule=rule,
+        bidders=np.arange(made.sum()) if rule == "ascending" else None,
+        reserves=reserve,
+        procurement=procurement,
+        **{"name": "simulated log", "keep_outliers": True, **terms},
+    )
+
+
+def _shaded(values: Floats, prior: Continuous, bidders: int, floor: float, sign: int) -> Floats:
+    """The symmetric equilibrium: bid the mean of max(reserve, best rival value), given that you win."""
+    grid, tails = prior.knots()
+    grid, below = (grid, 1 - tails) if sign > 0 else (-grid[::-1], tails[::-1])
+    if floor > grid[0]:
+        grid, below = (
+            np.append(floor, grid[grid > floor]),
+            np.append(np.interp(floor, grid, below), below[grid > floor]),
+        )
+    winning = below ** (bidders - 1)
+    rent = np.append(0, np.cumsum(np.diff(grid) * (winning[1:] + winning[:-1]) / 2))
+    return np.asarray(np.interp(values, grid, grid - rent / np.maximum(winning, 1e-300)))

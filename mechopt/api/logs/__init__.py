@@ -1,0 +1,1 @@
+"""What solve and compare return for a bid log."""

@@ -1,0 +1,103 @@
+"""A reserve's held-out gain, and its bootstrap interval."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mechopt.formulations.arrays import Floats, Ints
+from mechopt.formulations.logs.problem import BidLog
+from mechopt.solvers.logs.tally import Curves, Tally, ratio
+
+AS_RUN = -1
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+class Policy(NamedTuple):
+    """A reserve, or None for the auctions as they were run, with what it does to the average auction.
+
+    `gain` over the baseline is in money, net of the fallback. `share` is that gain over the baseline's `payments`.
+    """
+
+    reserve: float | None
+    gain: Estimate
+    share: Estimate
+    payments: float
+    unsold: float
+
+
+class Scores:
+    """The rows of `curves` are the whole log, the log less each fold in turn, and then bootstrap resamples."""
+
+    def __init__(
+        self,
+        log: BidLog,
+        tally: Tally,
+        reserves: Floats,
+        curves: Curves,
+        *,
+        folds: int,
+        confidence: float,
+        rng: np.random.Generator,
+    ) -> None:
+        lots = log.lots
+        self._log, self._reserves, self._folds = log, reserves, folds
+        self._tails = [(1 - confidence) / 2, (1 + confidence) / 2]
+        self._prices = lots.second if log.rule == "second-price" else lots.top
+        # A last column stands for the auctions as they were run.
+        gain, self._unsold = (np.pad(curve, ((0, 0), (0, 1))) for curve in curves)
+        self.baseline = AS_RUN if log.baseline is None else int(np.searchsorted(reserves, log.sign * log.baseline))
+        self._gain = gain - gain[:, [self.baseline]]
+        self._payments = log.sign * (tally.total(self._prices) + gain) - log.fallback * self._unsold
+        self._auctions = (tally.takes @ np.bincount(tally.blocks)).astype(float)
+        # No resample can lose a sale that the log never lost, so each also risks one more, as in the rule of three.
+        # An ascending log infers its lost sales from the far more frequent low prices, and needs none.
+        risk = 1 - rng.standard_exponential(len(gain) - 1 - folds)
+        self._unseen = risk * lots.scale.mean() * (log.rule != "ascending")
+
+    def policy(self, picks: Ints) -> Policy:
+        """`picks` are positions among the reserves: the one to use, and then the one chosen without each fold.
+
+        A fold's score is what it adds to the total gain of a reserve chosen without it. Where the gain is a sum over
+        auctions that is the fold's own sum. Elsewhere it spares us fitting a distribution to a tenth of the log.
+        """
+        log, pick, folds = self._log, int(picks[0]), np.arange(1, 1 + self._folds)
+        if pick != self.baseline and self._is_idle(pick):
+            pick = AS_RUN
+        picks = np.full_like(picks, pick) if pick in (AS_RUN, self.baseline) else picks
+        held_out = (self._gain[0, picks[folds]] - self._gain[folds, picks[folds]]).sum()
+        totals = self._gain[:, pick].copy()
+        if pick != self.baseline:
+            stake = self._reserves[max(pick, self.baseline)] - log.sign * log.fallback
+            totals[1 + self._folds :] += self._unseen * stake * (1 if pick > self.baseline else -1)
+
+        def estimate(units: Floats) -> Estimate:
+            figures, value = ratio(totals, units), float(ratio(held_out, units[0]))
+            low, high = np.quantile(figures[1 + self._folds :], self._tails)
+            # The interval spans the held-out figure and the whole log's, which differ if the folds choose otherwise.
+            shift = value - figures[0]
+            return Estimate(value, float(min(low + min(shift, 0), value)), float(max(high + max(shift, 0), value)))
+
+        unsold = self._unsold[0, pick]
+        paid = self._payments[0, pick] + log.sign * (held_out - totals[0])
+        return Policy(
+            reserve=None if pick == AS_RUN else log.sign * float(self._reserves[pick]) + 0.0,
+            gain=estimate(self._auctions),
+            share=estimate(self._payments[:, self.baseline]),
+            payments=float(paid / self._auctions[0]),
+            unsold=float(unsold / log.lots.scale.sum()),
+        )
+
+    def curve(self) -> Floats:
+        """(reserves, 4): each reserve, its gain on the whole log as a share, and a pointwise interval."""
+        shares = ratio(self._gain[:, :-1], self._payments[:, [self.baseline]])
+        band = np.quantile(shares[1 + self._folds :], self._tails, axis=0)
+        return np.column_stack([self._log.sign * self._reserves, shares[0], *band])
+
+    def _is_idle(self, pick: int) -> bool:
+        """Whether this reserve would have changed no auction in the log."""
+        return pick == AS_RUN or bool(self._reserves[pick] <= self._prices.min())

@@ -1,0 +1,100 @@
+"""Sums over auctions, for many resamples of a log at once.
+
+Auctions are dealt at random into blocks. A fold or a bootstrap resample says how often it takes each block, so a
+histogram for every resample is one matrix product, whatever the length of the log.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from mechopt.formulations.arrays import Bools, Floats, Ints
+from mechopt.formulations.logs.lots import Lots
+
+Amounts = Floats | Ints | Bools | int
+
+_AUCTIONS_PER_FLOOR = 200
+_MOST_FLOORS = 16
+_AUCTIONS_PER_SIZE = 30
+_MOST_SIZES = 24
+
+
+class Curves(NamedTuple):
+    """Totals (resamples, reserves): the `gain` over the log as it was run, and the weight of the lots left `unsold`."""
+
+    gain: Floats
+    unsold: Floats
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Each of the `lots` has a block and a weight. `takes` (resamples, blocks) says how often a block is counted."""
+
+    lots: Lots
+    blocks: Ints
+    weights: Floats
+    takes: Floats
+
+    def take(self, chosen: Ints) -> "Tally":
+        if len(chosen) == len(self.lots):  # Their order does not matter.
+            return self
+        return replace(self, lots=self.lots.take(chosen), blocks=self.blocks[chosen], weights=self.weights[chosen])
+
+    def histogram(self, bins: Ints, count: int, amounts: Amounts = 1, owner: Ints | None = None) -> Floats:
+        """(resamples, count) weighted sums. There is a bin for each auction, or for each bid of the `owner`s."""
+        blocks, weights = (self.blocks, self.weights) if owner is None else (self.blocks[owner], self.weights[owner])
+        sums = np.bincount(blocks * count + bins, weights * amounts, self.takes.shape[1] * count).reshape(-1, count)
+        used = sums.any(axis=1)
+        return np.asarray(self.takes[:, used] @ sums[used])
+
+    def total(self, amounts: Amounts = 1) -> Floats:
+        """(resamples, 1)."""
+        return self.histogram(np.zeros(len(self.lots), dtype=int), 1, amounts)
+
+    def below(self, points: Floats, edges: Floats, amounts: Amounts = 1) -> Floats:
+        """(resamples, edges) weighted sums over the auctions whose point is under each edge."""
+        return self.histogram(np.searchsorted(edges, points, side="right"), len(edges) + 1, amounts).cumsum(1)[:, :-1]
+
+    def shortfall(self, points: Floats, edges: Floats) -> Floats:
+        """(resamples, edges) weighted sums of max(edge - point, 0)."""
+        return (edges - edges[0]) * self.below(points, edges) - self.below(points, edges, points - edges[0])
+
+    def lone_and_contested(self) -> tuple[list["Tally"], list["Tally"]]:
+        """The auctions with one bid and those with more, each as one group or none."""
+        lone, contested = np.flatnonzero(self.lots.size == 1), np.flatnonzero(self.lots.size > 1)
+        return [self.take(lone)] if len(lone) else [], [self.take(contested)] if len(contested) else []
+
+    def by_floor(self) -> Iterator["Tally"]:
+        """Groups with the same existing reserve, or with similar ones where there are too many."""
+        count = min(_MOST_FLOORS, max(2, len(self.lots) // _AUCTIONS_PER_FLOOR))
+        ranked = np.sort(self.lots.floor)
+        edges = np.unique(ranked[np.arange(count) * len(ranked) // count])
+        # An edge that many auctions share gets a group to itself.
+        shared = np.searchsorted(ranked, edges, side="right") - np.searchsorted(ranked, edges) >= _AUCTIONS_PER_SIZE
+        edges = np.unique([*edges, *np.nextafter(edges[shared], np.inf)])
+        return self._split(np.searchsorted(edges, self.lots.floor, side="right"), _AUCTIONS_PER_SIZE)
+
+    def by_size(self) -> Iterator["Tally"]:
+        """Groups with the same number of bids. A rare number joins its neighbours."""
+        return self._split(self.lots.size, max(_AUCTIONS_PER_SIZE, len(self.lots) // (8 * _MOST_SIZES)), _MOST_SIZES)
+
+    def _split(self, keys: Ints, least: int, most: int = 2 * _MOST_FLOORS) -> Iterator["Tally"]:
+        order, cuts = np.argsort(keys, kind="stable"), [0]
+        for end in np.cumsum(np.bincount(keys)).tolist():
+            wanted = least if len(cuts) <= most // 2 else max(least, 2 * len(keys) // most)
+            if end - cuts[-1] >= wanted and len(keys) - end >= least:
+                cuts.append(end)
+        return (self.take(order[start:end]) for start, end in pairwise([*cuts, len(keys)]))
+
+
+def ratio(numerator: Floats, denominator: Floats) -> Floats:
+    """Zero where a resample holds nothing to divide by."""
+    return numerator / np.where(denominator > 0, denominator, np.inf)
+
+
+def levels(count: int) -> Floats:
+    """Probabilities from 0 to 1 that crowd at both ends, so that each step has the same sampling error."""
+    return np.sin(np.linspace(0, np.pi / 2, count)) ** 2
