@@ -4,16 +4,19 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from mechopt.formulations.errors import InputError, TooLargeError, located, require_count
+from mechopt.formulations.games.numbers import is_list, names, numbers, position, probabilities
 from mechopt.formulations.games.repeated import RepeatedGame
-from mechopt.formulations.games.stage import Mixed, is_list, names, numbers, position, probabilities
+from mechopt.formulations.games.stage import Mixed
 
-MAX_STATES = 20_000
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+MAX_STATES = 10_000
 MAX_TRANSITIONS = 25_000_000
 ANY = "*"
 
@@ -54,8 +57,10 @@ class Automaton:
                 result.append(game.stage.mixed(profile))
         return result
 
-    def kernel(self, game: RepeatedGame) -> csr_array:
+    def kernel(self, game: RepeatedGame) -> "csr_array":
         """The chance of each next state (column), with a row for each state and observation in row-major order."""
+        from scipy.sparse import csr_array
+
         count = len(self.states)
         shape = (count, *game.observations)
         if prod(shape) > MAX_TRANSITIONS:
@@ -76,7 +81,9 @@ class Automaton:
             (np.ones(table.size), table.ravel().astype(int), np.arange(table.size + 1)), (table.size, count)
         )
 
-    def _kernel_of_rules(self, game: RepeatedGame) -> csr_array:
+    def _kernel_of_rules(self, game: RepeatedGame) -> "csr_array":
+        from scipy.sparse import csr_array
+
         used = np.full((len(self.states), *game.observations), -1)
         places = {name: index for index, name in enumerate(self.states)}
         starts, successors, chances = [0], [], []

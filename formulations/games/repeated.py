@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import InputError, located
-from mechopt.formulations.games.stage import Game, Mixed, Profile, names, numbers, probabilities
+from mechopt.formulations.games.numbers import is_list, names, numbers, position, probabilities
+from mechopt.formulations.games.stage import Game, Mixed, Profile
 from mechopt.formulations.problem import Problem
 
 MAX_DISCOUNT = 1 - 1e-6
@@ -22,7 +23,8 @@ class RepeatedGame(Problem):
 
     `target` is the action profile to sustain, and `punishment` the stage equilibrium to which play reverts.
     Everyone sees every action, unless `signals[action of each player...][signal]` gives the probabilities of the
-    public signal that they see instead.
+    public signal that they see instead. The signals in `alarms` then set off the punishment: by default, those that
+    the target cannot produce.
     """
 
     kind: ClassVar[str] = "repeated-game"
@@ -32,6 +34,7 @@ class RepeatedGame(Problem):
     punishment: Mixed | None
     signals: Floats | None
     signal_names: tuple[str, ...]
+    alarms: tuple[int, ...] | None
     name: str
 
     def __init__(
@@ -43,6 +46,7 @@ class RepeatedGame(Problem):
         punishment: Sequence[Any] | None = None,
         signals: ArrayLike | None = None,
         signal_names: Sequence[str] | None = None,
+        alarms: Sequence[int | str] | None = None,
         name: str | None = None,
     ) -> None:
         game = stage if isinstance(stage, Game) else Game(stage)
@@ -58,15 +62,19 @@ class RepeatedGame(Problem):
         if signals is not None:
             chances = np.atleast_1d(numbers("signals", signals))
             chances = probabilities("signals", chances, (*game.shape, max(1, chances.shape[-1])))
-        elif signal_names is not None:
-            raise InputError("signal_names needs signals")
+        elif signal_names is not None or alarms is not None:
+            raise InputError("signal_names and alarms need signals")
+        labels = () if chances is None else names("signal_names", signal_names, chances.shape[-1])
+        if alarms is not None and not (is_list(alarms) and len(alarms)):
+            raise InputError(f"alarms must be a list of signals, not {alarms!r:.60}")
         vars(self).update(
             stage=game,
             discount=float(discount),
             target=profile,
             punishment=threat,
             signals=chances,
-            signal_names=() if chances is None else names("signal_names", signal_names, chances.shape[-1]),
+            signal_names=labels,
+            alarms=None if alarms is None else tuple(position("alarm", alarm, labels) for alarm in alarms),
             name=name or game.name,
         )
 

@@ -1,16 +1,16 @@
 """A finite game in strategic form."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from mechopt.formulations.arrays import LARGEST_AMOUNT, Floats, frozen
-from mechopt.formulations.errors import InputError, TooLargeError, located, printable, suggestion
+from mechopt.formulations.arrays import Floats, frozen
+from mechopt.formulations.errors import InputError, TooLargeError, located
+from mechopt.formulations.games.numbers import is_list, names, numbers, position, probabilities
 from mechopt.formulations.problem import Problem
 
 MAX_PLAYERS = 24
@@ -106,6 +106,13 @@ class Game(Problem):
         earnings = [self.action_payoffs(player, strategies) for player in range(len(strategies))]
         return np.array([own @ (each.max() - each) for own, each in zip(strategies, earnings, strict=True)])
 
+    def weights(self, given: ArrayLike | None) -> Floats:
+        """What each player's payoff counts for in a total. By default, 1."""
+        weights = np.ones(len(self.shape)) if given is None else numbers("weights", given)
+        if weights.shape != (len(self.shape),):
+            raise InputError(f"weights needs a number for each of the {len(self.shape)} players")
+        return weights
+
     def label(self, profile: Sequence[int]) -> str:
         return f"({', '.join(own[action] for own, action in zip(self.actions, profile, strict=True))})"
 
@@ -122,64 +129,13 @@ def against(table: Floats, player: int, strategies: Mixed) -> Floats:
     return table
 
 
+def own_first(table: NDArray[Any], player: int) -> NDArray[Any]:
+    """A table over profiles as (the player's actions, the others' profiles in row-major order)."""
+    return np.moveaxis(table, player, 0).reshape(table.shape[player], -1)
+
+
 def require_size(shape: Sequence[int]) -> None:
     if len(shape) > MAX_PLAYERS:
         raise TooLargeError(f"the game has {len(shape):,} players; the limit is {MAX_PLAYERS}")
     if (size := len(shape) * prod(shape)) > MAX_PAYOFFS:
         raise TooLargeError(f"the game has {size:,} payoffs; the limit is {MAX_PAYOFFS:,}")
-
-
-def is_list(entry: object) -> bool:
-    return isinstance(entry, list | tuple) or (isinstance(entry, np.ndarray) and entry.ndim > 0)
-
-
-def numbers(name: str, entries: ArrayLike) -> Floats:
-    """`entries` as an array of finite floats of either sign."""
-    try:
-        array = np.asarray(entries)
-        if array.dtype.kind not in "iufO":
-            raise TypeError
-        array = array.astype(float, copy=False)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{name} must be numbers, in rows of equal length") from None
-    if not (wanted := np.abs(array) <= LARGEST_AMOUNT).all():
-        raise InputError(f"{name} must be finite and at most {LARGEST_AMOUNT:g} in size, not {array[~wanted][0]:g}")
-    return array
-
-
-def probabilities(name: str, entries: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    """Distributions along the last axis."""
-    array = numbers(name, entries)
-    if array.shape != shape:
-        raise InputError(f"{name} must be probabilities of shape {shape}, not {array.shape}")
-    totals = array.sum(axis=-1, keepdims=True)
-    if array.min() < 0:
-        raise InputError(f"{name} has a negative probability, {array.min():g}")
-    if (wrong := np.abs(totals - 1) > 1e-9).any():
-        raise InputError(f"{name} must have probabilities that add up to 1, not {totals[wrong][0]:.12g}")
-    return frozen(array / totals)
-
-
-def names(what: str, given: Sequence[str] | None, count: int, prefix: str = "") -> tuple[str, ...]:
-    if given is None:
-        return tuple(f"{prefix}{index}" for index in range(count))
-    if not is_list(given) or len(given) != count:
-        raise InputError(f"{what} needs {count} names, not {given!r:.60}")
-    result = tuple(map(printable, given))
-    if len(set(result)) < count:
-        raise InputError(f"{what} has the name {Counter(result).most_common(1)[0][0]!r} more than once")
-    return result
-
-
-def position(what: str, word: Any, choices: Sequence[str]) -> int:
-    """The place among `choices` of a name, or of a number from 0."""
-    if isinstance(word, str):
-        if word in choices:
-            return choices.index(word)
-        alike = [index for index, name in enumerate(choices) if name.strip().lower() == word.strip().lower()]
-        if len(alike) != 1:
-            raise InputError(f"unknown {what} {word!r}; {suggestion(word, choices)}")
-        return alike[0]
-    if isinstance(word, bool) or not isinstance(word, int | np.integer) or not 0 <= word < len(choices):
-        raise InputError(f"the {what} must be a name or a whole number from 0 to {len(choices) - 1}, not {word!r:.60}")
-    return int(word)

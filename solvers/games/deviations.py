@@ -15,9 +15,9 @@ from scipy.sparse.linalg import splu
 from mechopt.formulations.arrays import Bools, Floats, Ints
 from mechopt.formulations.errors import InputError
 from mechopt.formulations.games.automaton import Automaton
+from mechopt.formulations.games.numbers import ROUNDING
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Mixed, against
-from mechopt.solvers.games.pure import ROUNDING
 
 
 @dataclass(frozen=True)

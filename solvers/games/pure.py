@@ -3,22 +3,14 @@
 import numpy as np
 
 from mechopt.formulations.arrays import Floats, Ints
-from mechopt.formulations.games.stage import Game
-
-# Payoffs this close, relative to their size, differ only by rounding: 0.1 + 0.2 ties with 0.3.
-ROUNDING = 2 * float(np.finfo(float).eps)
+from mechopt.formulations.games.numbers import excess
+from mechopt.formulations.games.stage import Game, own_first
 
 
 def temptation(game: Game, player: int) -> Floats:
     """What a player gains by a best reply, at each action profile."""
     own = game.payoffs[player]
     return excess(own.max(axis=player, keepdims=True), own)
-
-
-def excess(first: Floats, second: Floats) -> Floats:
-    """`first - second`, or zero where that is only rounding."""
-    difference = first - second
-    return np.where(np.abs(difference) > ROUNDING * np.abs(first), difference, 0.0)
 
 
 def pure_equilibria(game: Game) -> Ints:
@@ -32,3 +24,24 @@ def pure_equilibria(game: Game) -> Ints:
 def pure_minmax(game: Game) -> Floats:
     """The least to which the others, with pure actions, can hold each player."""
     return np.array([own.max(axis=player).min() for player, own in enumerate(game.payoffs)])
+
+
+def undominated(game: Game) -> list[Ints]:
+    """Each player's actions that survive the repeated removal of any that another always beats.
+
+    No Nash or correlated equilibrium uses the others.
+    """
+    kept = [np.arange(count) for count in game.shape]
+    player, unchanged = 0, 0
+    while unchanged < len(kept):
+        own = own_first(game.payoffs[player][np.ix_(*kept)], player)
+        # An action that is ever a best reply is safe.
+        beaten = [action for action in np.flatnonzero((own < own.max(axis=0)).all(axis=1)) if _beaten(own, action)]
+        kept[player] = np.delete(kept[player], beaten)
+        player, unchanged = (player + 1) % len(kept), 1 if beaten else unchanged + 1
+    return kept
+
+
+def _beaten(own: Floats, action: int) -> bool:
+    rivals = np.flatnonzero((own[:, :8] > own[action, :8]).all(axis=1))  # A few columns rule out most.
+    return bool((excess(own[rivals], own[action]) > 0).all(axis=1).any())

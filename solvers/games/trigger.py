@@ -2,6 +2,7 @@
 
 A deviation gains `g` now and is noticed with probability `q`. The deviator then gets `p` for ever instead of `u`.
 It does not pay if `(1 - discount) g <= discount q (u - p)`, that is, from `discount = g / (g + q (u - p))` on.
+If the target itself raises a false alarm with probability `f`, then `(q - f)(u - p) - f g` replaces `q (u - p)`.
 """
 
 from collections.abc import Sequence
@@ -11,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from mechopt.formulations.arrays import Bools, Floats
-from mechopt.formulations.errors import InputError, NotApplicableError
+from mechopt.formulations.errors import NotApplicableError
 from mechopt.formulations.games.automaton import ANY, Automaton
+from mechopt.formulations.games.numbers import excess
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Mixed, against
-from mechopt.solvers.games.pure import excess, pure_equilibria
+from mechopt.solvers.games.pure import pure_equilibria
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Trigger:
     """The trigger `strategy` is an equilibrium exactly at discounts from `critical_discount` to `highest_discount`.
 
     `critical_discount` is None if no discount will do, and 0 if the target is a stage equilibrium. `binding` is the
-    deviation that decides it. `highest_discount` is below 1 only if a player can set off a punishment that they like.
+    deviation that decides it.
+    `highest_discount` is below 1 only if a player can buy a change in the risk of an alarm.
     `punishments` has the stage equilibrium that follows each player's deviation, or None where none is needed.
     """
 
@@ -54,10 +57,10 @@ def critical_discount(game: RepeatedGame, threats: Sequence[Mixed] = ()) -> Trig
 
     That equilibrium is the game's `punishment`, or else the best for the purpose among the pure equilibria and
     `threats`. If actions are seen, each tempted player has their own. If only signals are, there is one for all,
-    set off by any signal that the target cannot produce.
+    set off by the game's alarms.
     """
     if game.target is None:
-        raise InputError("the game has no target to sustain")
+        raise NotApplicableError("the game has no target to sustain")
     reversion = _Reversion(game, threats)
     tempted = [player for player, gains in enumerate(reversion.gains) if gains.max() > 0]
     if not tempted:
@@ -68,6 +71,8 @@ def critical_discount(game: RepeatedGame, threats: Sequence[Mixed] = ()) -> Trig
         raise NotApplicableError("the stage game has no pure equilibrium to revert to; give a mixed one as punishment")
     if game.signals is None:
         return reversion.trigger({player: int(reversion.payoffs[:, player].argmin()) for player in tempted})
+    if not reversion.alarms.any():
+        raise NotApplicableError("the target can produce every signal, so name those that set off punishment as alarms")
     everyone = range(len(game.target))
     distinct = np.unique(reversion.payoffs, axis=0, return_index=True)[1].tolist()
     options = (reversion.trigger(dict.fromkeys(everyone, threat)) for threat in distinct)
@@ -86,7 +91,8 @@ class _Reversion:
         self.detection: list[Floats] = [np.ones(count) for count in stage.shape]
         self.alarms: Bools = np.zeros(0, dtype=bool)
         if game.signals is not None:
-            self.alarms = game.signals[game.target] == 0
+            chances = game.signals[game.target]
+            self.alarms = chances == 0 if game.alarms is None else np.isin(np.arange(len(chances)), game.alarms)
             self.detection = [against(game.signals, player, play) @ self.alarms for player in range(len(play))]
         self.pure = pure_equilibria(stage) if game.punishment is None else np.zeros((0, len(play)), dtype=int)
         self.mixed = list(threats) if game.punishment is None else [game.punishment]
@@ -101,12 +107,14 @@ class _Reversion:
         ceilings: list[tuple[float, Constraint]] = []
         for player, threat in chosen.items():
             loss = float(excess(self.promised[player], self.payoffs[threat, player]))
+            false_alarm = self.detection[player][self.target[player]] * (self.game.signals is not None)
             for action, (gain, chance) in enumerate(zip(self.gains[player], self.detection[player], strict=True)):
                 constraint = Constraint(player, action, float(gain), float(chance), loss)
+                deterrent = excess(chance, false_alarm) * loss - false_alarm * gain
                 if gain > 0:
-                    floors.append((float(gain / (gain + max(0.0, chance * loss))), constraint))
-                elif chance * loss < 0 and action != self.target[player]:
-                    ceilings.append((float(abs(gain / (gain + chance * loss))), constraint))
+                    floors.append((float(gain / (gain + max(0.0, deterrent))), constraint))
+                elif deterrent < 0 and action != self.target[player]:
+                    ceilings.append((float(abs(gain / (gain + deterrent))), constraint))
         low, binding = max(floors, key=lambda floor: (floor[0], floor[1].gain))
         high, spoiler = min(ceilings, key=lambda ceiling: ceiling[0], default=(1.0, binding))
         punishments = tuple(self.threat(chosen[each]) if each in chosen else None for each in range(len(self.target)))

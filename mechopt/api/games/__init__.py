@@ -1,0 +1,1 @@
+"""The verbs on stage games and repeated games, and their results."""

@@ -1,0 +1,113 @@
+"""Check a strategy of a repeated game for a profitable deviation."""
+
+from dataclasses import asdict, dataclass
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mechopt.api.games.wording import MOST_ROWS, amounts, cut_short, profile
+from mechopt.formulations.errors import InputError
+from mechopt.formulations.games.automaton import Automaton
+from mechopt.formulations.games.repeated import RepeatedGame
+from mechopt.report.page import Page, Result, amount
+
+if TYPE_CHECKING:
+    from mechopt.solvers.games.deviations import Deviation, DeviationCheck
+
+_MOST_PERIODS = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StrategyVerification(Result):
+    """`passed` says that the strategy is an equilibrium after every history. If not, `witness` is why."""
+
+    game: RepeatedGame
+    strategy: Automaton
+    check: "DeviationCheck"
+    name: str
+    seconds: float
+
+    @property
+    def passed(self) -> bool:
+        return self.check.passed
+
+    @property
+    def witness(self) -> "Deviation | None":
+        return self.check.witness
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "status": "passed" if self.passed else "violated",
+            "seconds": self.seconds,
+            "passed": self.passed,
+            "exhaustive": True,
+            "payoffs": self.check.values[self.strategy.start].tolist(),
+            "max_regret": float(self.check.gains[self.check.reachable].max()),
+            "witness": self.witness and asdict(self.witness) | {"description": self._describe(self.witness)},
+            "states": self.records(),
+        }
+
+    def records(self) -> list[dict[str, Any]]:
+        """A row for each player in each state that some history reaches."""
+        check, stage = self.check, self.game.stage
+        return [
+            {
+                "state": self.strategy.states[state],
+                "player": name,
+                "payoff": float(check.values[state, player]),
+                "gain": float(check.gains[state, player]),
+                "deviation": stage.actions[player][check.actions[state, player]]
+                if check.gains[state, player]
+                else None,
+            }
+            for state in np.flatnonzero(check.reachable)
+            for player, name in enumerate(stage.players)
+        ]
+
+    def page(self) -> Page:
+        check, stage, states = self.check, self.game.stage, self.strategy.states
+        concept = "subgame-perfect equilibrium" if self.game.signals is None else "perfect public equilibrium"
+        verdict = f"It is a {concept}: no one-shot deviation pays (exhaustive)."
+        if self.witness is not None:
+            verdict = f"It is not a {concept}. {self._describe(self.witness)}"
+        reached = np.flatnonzero(check.reachable)
+        largest = check.gains.max(axis=1)
+        rows = [
+            [
+                states[state],
+                profile(stage, stage.mixed(self.strategy.play[state])),
+                amounts(check.values[state]),
+                amount(largest[state]),
+            ]
+            for state in reached[np.argsort(-largest[reached], kind="stable")[:MOST_ROWS]]
+        ]
+        notes = ["Payoffs are discounted averages, and gains are discounted sums.", *cut_short(len(reached))]
+        if unreached := len(states) - len(reached):
+            notes.append(f"No history reaches {unreached:,} of the states, so they do not count.")
+        header, summary = ["state", "play", "payoffs", "largest gain"], [f"{self.game.describe()}.", verdict]
+        return Page(f"{self.name} in {self.game.name}", summary, header, rows, notes, ["play", "payoffs"])
+
+    def _describe(self, witness: "Deviation") -> str:
+        stage, history = self.game.stage, witness.history
+        skipped = f"{len(history) - _MOST_PERIODS:,} periods and then " * (len(history) > _MOST_PERIODS)
+        when = f"After {skipped}{', '.join(history[-_MOST_PERIODS:])}" if history else "At the start"
+        return (
+            f"{when}, in state {self.strategy.states[witness.state]!r}{', off the path' * (not witness.on_path)}, "
+            f"{stage.players[witness.player]} gains {amount(witness.gain)} by playing "
+            f"{stage.actions[witness.player][witness.action]}: "
+            f"{amount(witness.now)} now and {amount(witness.later)} later."
+        )
+
+
+def verify(
+    problem: RepeatedGame, candidate: Automaton, *, name: str | None = None, tolerance: float | None = None
+) -> StrategyVerification:
+    """`tolerance` is the largest gain to overlook, in the game's units. By default only rounding error is."""
+    from mechopt.solvers.games.deviations import check_automaton
+
+    if not isinstance(candidate, Automaton):
+        raise InputError(f"the strategy must be a mechopt.games.Automaton, not {type(candidate).__name__}")
+    began = perf_counter()
+    check = check_automaton(problem, candidate, tolerance=tolerance)
+    return StrategyVerification(problem, candidate, check, name or "The strategy", perf_counter() - began)

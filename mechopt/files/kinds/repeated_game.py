@@ -1,0 +1,60 @@
+"""Repeated games. The stage game is in the file, or in a .nfg file that it names."""
+
+from pathlib import Path
+from typing import Any
+
+from mechopt.files.problems import load_problem
+from mechopt.files.schema import ProblemSchema, parsed
+from mechopt.formulations.errors import InputError, located
+from mechopt.formulations.games.numbers import rational
+from mechopt.formulations.games.repeated import RepeatedGame
+from mechopt.formulations.games.stage import Game
+
+
+class _RepeatedTable(ProblemSchema):
+    payoffs: list[Any] | None = None
+    players: list[str] | None = None
+    actions: list[list[Any]] | None = None
+    stage: str | None = None
+    discount: Any
+    target: list[Any] | None = None
+    punishment: list[Any] | None = None
+    signals: list[Any] | None = None
+    signal_names: list[str] | None = None
+    alarms: list[Any] | None = None
+
+
+def read(document: dict[str, Any], path: Path) -> RepeatedGame:
+    table = parsed(_RepeatedTable, document)
+    if table.stage is None:
+        if table.payoffs is None:
+            raise InputError("the key 'payoffs' is missing; or name a .nfg file as 'stage'")
+        stage = Game(table.payoffs, players=table.players, actions=table.actions)
+    elif Path(table.stage).suffix.lower() != ".nfg" or (table.payoffs, table.players, table.actions) != (None,) * 3:
+        raise InputError("stage must name a .nfg file, which takes the place of payoffs, players and actions")
+    else:
+        stage = load_problem(path.parent / table.stage)
+    for key, profile in (("target", table.target), ("punishment", table.punishment)):
+        with located(key):
+            _require_unambiguous(stage, profile or [])
+    with located("discount"):
+        discount = rational(table.discount) if isinstance(table.discount, str) else table.discount
+    return RepeatedGame(
+        stage,
+        discount=discount,
+        target=table.target,
+        punishment=table.punishment,
+        signals=table.signals,
+        signal_names=table.signal_names,
+        alarms=table.alarms,
+        name=table.name or path.stem,
+    )
+
+
+def _require_unambiguous(stage: Game, profile: list[Any]) -> None:
+    """Gambit names actions 1, 2, ..., while a bare number counts from 0."""
+    for names, action in zip(stage.actions, profile, strict=False):
+        if type(action) is int and str(action) in names and names.index(str(action)) != action:
+            raise InputError(
+                f'{action} could be a name or a place counted from 0; write the name in quotes, "{action}"'
+            )

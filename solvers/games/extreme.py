@@ -1,0 +1,140 @@
+"""Every extreme Nash equilibrium of a two-player game, degenerate or not.
+
+They are the pairs of vertices of the two best-response polytopes in which every action is unused or a best reply.
+Any other equilibrium is a mixture of extreme ones that share their strategies.
+"""
+
+from collections.abc import Iterator
+from math import comb
+
+import numpy as np
+
+from mechopt.formulations.arrays import Bools, Floats, Ints
+from mechopt.formulations.errors import NotApplicableError, TooLargeError
+from mechopt.formulations.games.stage import Game
+from mechopt.solvers.base import Deadline
+from mechopt.solvers.games.equilibria import Equilibria
+from mechopt.solvers.games.integers import Exact, shares, whole
+from mechopt.solvers.games.polytope import Polytope, Vertices
+from mechopt.solvers.games.pure import undominated
+from mechopt.solvers.progress import task
+
+MAX_SIDE, MAX_ACTIONS, MAX_EQUILIBRIA = 20, 2_000, 300_000
+
+
+def extreme_equilibria(game: Game, *, time_limit: float | None = None) -> Equilibria:
+    """Each probability is the exact one, rounded once."""
+    if len(game.shape) != 2:
+        raise NotApplicableError(f"mixed equilibria are listed for two players, and this game has {len(game.shape)}")
+    deadline = Deadline(time_limit)
+    kept = undominated(game)
+    rows, columns = map(len, kept)
+    if rows + columns > MAX_ACTIONS or comb(rows + columns, rows) > comb(2 * MAX_SIDE, MAX_SIDE):
+        raise TooLargeError(
+            f"the game has {rows} x {columns} undominated actions, and the limit for listing every equilibrium is "
+            f"{MAX_SIDE} x {MAX_SIDE}, or as many pairs of supports"
+        )
+    first, second = (whole(own[np.ix_(*kept)]) for own in game.payoffs)
+    # We walk the polytope of the player with fewer actions.
+    step = 1 if rows <= columns else -1
+    own, other = (_positive(first), _positive(second.T))[::step]
+    found, complete = _search(own, other, deadline)
+    strategies = np.zeros((len(found[0]), game.shape[0])), np.zeros((len(found[0]), game.shape[1]))
+    for strategy, actions, mixtures in zip(strategies, kept, found[::step], strict=True):
+        strategy[:, actions] = mixtures
+    payoffs = np.stack([((strategies[0] @ table) * strategies[1]).sum(axis=1) for table in game.payoffs], axis=1)
+    order = np.lexsort([*-np.hstack(strategies).T[::-1], -payoffs.sum(axis=1)])
+    ordered = strategies[0][order], strategies[1][order]
+    return Equilibria(ordered, payoffs[order], _components(ordered), complete)
+
+
+def _positive(table: Exact) -> Exact:
+    """Positive payoffs, (own actions, other's actions), with the same best replies."""
+    table = table - table.min(axis=0)
+    return np.asarray(table + max(1, table.max() // 8))
+
+
+def _search(own: Exact, other: Exact, deadline: Deadline) -> tuple[tuple[Floats, Floats], bool]:
+    """The equilibria, as the strategies of the player with the payoffs `own` and of the other."""
+    count, replies = own.shape
+    mine, theirs = Polytope(other), Polytope(own)
+    hopeful, tied = [np.zeros((0, count + replies), dtype=bool)], []
+    with task("Listing equilibria") as advance:
+        for bases, labels in mine.vertices(deadline.share(0.7)):
+            advance()
+            if bases[0, :count].all():  # The origin.
+                continue
+            # Without ties, a vertex has just one possible partner: the basis with all the labels that it lacks.
+            plain = (bases == labels).all(axis=1)
+            tied.append(Vertices(bases[~plain], labels[~plain]))
+            if plain.any():
+                hopeful.append(bases[plain][~theirs.surely_infeasible(_lacking(bases[plain], count))])
+    candidates = np.concatenate(hopeful)
+    points, regular = theirs.points(_lacking(candidates, count))
+    paired = regular & (points >= 0).all(axis=1)
+    found = [(_mixtures(mine, candidates[paired]), shares(points[paired, :replies]))]
+    unsettled = _distinct([*tied, Vertices(candidates[~regular], candidates[~regular])])
+    complete = mine.complete
+    if len(unsettled.bases):
+        used = unsettled.labels[:, count:].any(axis=0)
+        face = Polytope(own[:, used])
+        if batches := list(face.vertices(deadline)):
+            partners = _distinct(batches)
+            needs = _lacking(unsettled.labels, count)[:, np.concatenate([used, np.ones(count, dtype=bool)])]
+            left, right = _matches(needs, partners.labels)
+            answers = np.zeros((len(right), replies))
+            answers[:, used] = _mixtures(face, partners.bases, right)
+            found.append((_mixtures(mine, unsettled.bases, left), answers))
+        complete &= face.complete
+    return (np.concatenate([x for x, _ in found]), np.concatenate([y for _, y in found])), complete
+
+
+def _lacking(labels: Bools, count: int) -> Bools:
+    """The labels that a partner must have, in the order of the other polytope."""
+    return ~np.roll(labels, -count, axis=1)
+
+
+def _distinct(batches: list[Vertices]) -> Vertices:
+    bases, labels = map(np.concatenate, zip(*batches, strict=True))
+    packed = np.packbits(labels, axis=1)
+    first = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_index=True)[1]
+    return Vertices(bases[first], labels[first])
+
+
+def _matches(needs: Bools, labels: Bools) -> tuple[Ints, Ints]:
+    """The pairs of a row of `needs` and a row of `labels` that has all those labels."""
+    holders = [int.from_bytes(np.packbits(column, bitorder="little").tobytes(), "little") for column in labels.T]
+    pairs: list[tuple[int, int]] = []
+    for index, needed in enumerate(needs):
+        common = -1
+        for label in np.flatnonzero(needed).tolist():
+            common &= holders[label]
+        pairs += ((index, partner) for partner in _bits(common))
+        if len(pairs) > MAX_EQUILIBRIA:
+            raise TooLargeError(f"the game has more than {MAX_EQUILIBRIA:,} extreme equilibria, which is the limit")
+    table = np.array(pairs, dtype=int).reshape(-1, 2)
+    return table[:, 0], table[:, 1]
+
+
+def _bits(number: int) -> Iterator[int]:
+    while number:
+        yield (highest := number.bit_length() - 1)
+        number ^= 1 << highest
+
+
+def _mixtures(polytope: Polytope, bases: Bools, chosen: Ints | None = None) -> Floats:
+    needed, places = np.unique(np.arange(len(bases)) if chosen is None else chosen, return_inverse=True)
+    return shares(polytope.points(bases[needed])[0][:, : polytope.dimension])[places]
+
+
+def _components(strategies: tuple[Floats, Floats]) -> Ints:
+    """Two extreme equilibria with a strategy in common have a segment of equilibria between them."""
+    codes = [np.unique(each, axis=0, return_inverse=True)[1].ravel() for each in strategies]
+    components, before = np.arange(len(codes[0])), None
+    while before is None or (components != before).any():
+        before = components
+        for code in codes:
+            least = np.full(len(code), len(code))
+            np.minimum.at(least, code, components)
+            components = least[code]
+    return np.unique(components, return_inverse=True)[1]
