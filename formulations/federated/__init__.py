@@ -1,0 +1,1 @@
+"""Federated learning with incentives: wages, scoring, and who holds which data."""

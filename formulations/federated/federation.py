@@ -1,0 +1,156 @@
+"""A learning task, and the nodes that are asked to train it."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from mechopt.formulations.arrays import Bools, Floats, Ints, amounts
+from mechopt.formulations.errors import InputError, located, require_choice, require_count
+from mechopt.formulations.federated.checks import require_type, require_within
+from mechopt.formulations.federated.dataset import Dataset
+from mechopt.formulations.federated.round_log import require_loggable
+from mechopt.formulations.federated.scoring import Scoring
+from mechopt.formulations.federated.splits import Dirichlet, Shards
+from mechopt.formulations.federated.wage import WageGame
+from mechopt.formulations.problem import Problem
+
+MAX_NODES = 100_000
+
+
+@dataclass(frozen=True)
+class Roster:
+    """One draw of the nodes. `order` lists the samples node by node, `sizes[n]` of them for node n.
+
+    `labels` are the samples' labels as their owners hold them, and `guesses` what a careless owner would write.
+    A node slacks from the round in `slack_from`, which counts from 1 and is infinite if it never does.
+    """
+
+    order: Ints
+    sizes: Ints
+    labels: Ints
+    guesses: Ints
+    noisy: Bools
+    slack_from: Floats
+    bids: Floats
+
+    def faulty(self, round_number: int) -> Bools:
+        return self.noisy | (self.slack_from <= round_number)
+
+
+@dataclass(frozen=True, eq=False)
+class Federation(Problem):
+    """In each of `rounds`, nodes take `steps` of SGD from the global model, and the hired ones' models are averaged.
+
+    `model` is "mlp" (with `hidden` layers), "cnn", a torch module or a function that makes one. `split` may also list
+    each sample's node. At each of `noisy_nodes` a share `noise` of the labels is wrong: the next class, or any other
+    one. From the round `slack_from` (half way, by default) `slackers` guess their labels, or stop training.
+    Under `terms`, nodes also answer the wage as Algorithm 3 says.
+    """
+
+    kind: ClassVar[str] = "federated-run"
+
+    data: Dataset
+    _: KW_ONLY
+    nodes: int = 100
+    split: Shards | Dirichlet | Ints = field(default_factory=Shards)
+    model: Any = "mlp"
+    hidden: Sequence[int] = (64,)
+    rounds: int = 30
+    steps: int = 5
+    batch: int = 32
+    rate: float = 0.1
+    noisy_nodes: int = 0
+    noise: float = 1.0
+    mislabel: Literal["shift", "random"] = "shift"
+    slackers: int = 0
+    slack_from: int | None = None
+    slack: Literal["guess", "idle"] = "guess"
+    scoring: Scoring = field(default_factory=Scoring)
+    terms: WageGame | None = None
+    name: str = "federated run"
+
+    def __post_init__(self) -> None:
+        require_type("data", self.data, Dataset)
+        for name, limit in (("nodes", MAX_NODES), ("rounds", None), ("steps", 100_000), ("batch", 1_000_000)):
+            require_count(name, getattr(self, name), limit)
+        require_loggable(self.rounds, self.nodes)
+        require_within("rate", self.rate, above_zero=True)
+        self._check_model()
+        self._check_split()
+        self._check_faults()
+        require_type("scoring", self.scoring, Scoring)
+        if self.terms is not None:
+            require_type("terms", self.terms, WageGame)
+
+    def _check_model(self) -> None:
+        if not callable(self.model):
+            require_choice("model", self.model, ("mlp", "cnn"))
+        if self.model == "cnn" and len(self.data.shape) not in (2, 3):
+            raise InputError(f"the cnn needs images, but a sample has the shape {self.data.shape}")
+        if not isinstance(self.hidden, list | tuple):
+            raise InputError(f"hidden must be a list of layer widths, not {self.hidden!r:.60}")
+        for width in self.hidden:
+            require_count("a hidden layer's width", width, 16_384)
+        object.__setattr__(self, "hidden", tuple(self.hidden))
+
+    def _check_split(self) -> None:
+        if isinstance(self.split, Shards):
+            self.split.counts(self.nodes)
+        elif not isinstance(self.split, Dirichlet):
+            with located("split is Shards, Dirichlet or each sample's node"):
+                owners = amounts("nodes", self.split)
+                if owners.shape != self.data.labels.shape or not np.isin(owners, np.arange(self.nodes)).all():
+                    raise InputError(f"expected {len(self.data.labels):,} whole numbers from 0 to {self.nodes - 1}")
+            object.__setattr__(self, "split", np.broadcast_to(owners.astype(np.int64), owners.shape))
+
+    def _check_faults(self) -> None:
+        require_count("noisy_nodes", self.noisy_nodes, least=0)
+        require_count("slackers", self.slackers, least=0)
+        if self.noisy_nodes + self.slackers > self.nodes:
+            raise InputError(f"{self.noisy_nodes} noisy nodes and {self.slackers} slackers exceed {self.nodes} nodes")
+        require_within("noise", self.noise, 1)
+        require_choice("mislabel", self.mislabel, ("shift", "random"))
+        require_choice("slack", self.slack, ("guess", "idle"))
+        if self.slack_from is not None:
+            require_count("slack_from", self.slack_from)
+
+    @property
+    def first_slack_round(self) -> int:
+        return self.slack_from or self.rounds // 2 + 1
+
+    @property
+    def task(self) -> str:
+        return f"{self.model.upper() if isinstance(self.model, str) else 'Your model'} on {self.data.name}"
+
+    def describe(self) -> str:
+        parts = [f"{self.task}, {self.nodes:,} nodes, {self.rounds:,} rounds"]
+        if self.noisy_nodes and self.noise:
+            parts.append(f"{self.noisy_nodes:,} nodes have {100 * self.noise:g}% of their labels wrong")
+        if self.slackers:
+            parts.append(f"{self.slackers:,} slack from round {self.first_slack_round}")
+        return "; ".join(parts)
+
+    def draw(self, seed: int) -> Roster:
+        """Deal out the data and the faults. The faults have their own stream, so they never change who holds what."""
+        dealing, faults = np.random.default_rng(seed).spawn(2)
+        truth, classes, split = self.data.labels, self.data.classes, self.split
+        owners = split if isinstance(split, np.ndarray) else split.owners(truth, self.nodes, dealing)
+        shuffled = dealing.permutation(len(truth))
+        order = shuffled[np.argsort(owners[shuffled], kind="stable")]
+        sizes = np.bincount(owners, minlength=self.nodes)
+
+        rank, bids = faults.permutation(self.nodes), faults.random(self.nodes)
+        guesses = faults.integers(classes, size=len(truth))
+        spoilt = np.where(rank < self.noisy_nodes, np.ceil(self.noise * sizes - 0.5), 0).astype(np.int64)
+        spans = zip(np.cumsum(sizes) - sizes, sizes, spoilt, strict=True)
+        wrong = order[np.concatenate([start + faults.permutation(size)[:count] for start, size, count in spans])]
+        labels = truth.copy()
+        labels[wrong] += 1 if self.mislabel == "shift" else faults.integers(1, classes, size=len(wrong))
+
+        slack_from = np.where(rank >= self.nodes - self.slackers, self.first_slack_round, np.inf)
+        if self.terms is not None:
+            quote = self.terms.quote(sizes)
+            slack_from[~quote.motivating] = 1
+        return Roster(order, sizes, labels % classes, guesses, spoilt > 0, slack_from, bids)

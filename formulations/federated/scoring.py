@@ -1,0 +1,73 @@
+"""The rule that turns a round's losses into data quality (Li et al. 2023, section IV)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.errors import require_choice
+from mechopt.formulations.federated.checks import require_type, require_within
+
+_DEVIATIONS_PER_MAD = 1.4826
+# Losses within a few per cent of each other are alike, however closely the rest agree.
+_LEAST_SPREAD = 0.03
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    """How a platform scores its nodes.
+
+    A node's quality in a round is (bar - loss) x size, and older rounds count for less by the factor `fade`. The bar
+    is `tolerance` robust standard deviations above the typical loss. If `strict` it is the paper's, the mean loss,
+    which about half of any clean population fails. With `permanent`, one failure bars a node for good.
+
+    Reputation is subjective logic: a round of positive quality weighs `positive_weight` and any other the rest of 1.
+    The uncertainty is 1 - `packet_success`, of which `base_rate` counts in the node's favour. `counts` says whether
+    an opinion rests on all rounds so far or on the latest.
+    """
+
+    fade: float = 0.9
+    tolerance: float = 3.0
+    strict: bool = False
+    permanent: bool = False
+    positive_weight: float = 0.03
+    packet_success: float = 0.9
+    base_rate: float = 0.5
+    counts: Literal["cumulative", "latest"] = "cumulative"
+
+    def __post_init__(self) -> None:
+        require_within("fade", self.fade, 1)
+        require_within("tolerance", self.tolerance, 1e6, above_zero=True)
+        require_within("positive_weight", self.positive_weight, 1, above_zero=True, below_high=True)
+        require_within("packet_success", self.packet_success, 1, above_zero=True)
+        require_within("base_rate", self.base_rate, 1)
+        require_choice("counts", self.counts, ("cumulative", "latest"))
+        for name in ("strict", "permanent"):
+            require_type(name, getattr(self, name), bool)
+
+    def margins(self, losses: Floats) -> Floats:
+        """Equation (12): how far each of a round's losses is below the bar."""
+        if not len(losses):
+            return losses
+        if not self.strict:
+            return np.asarray(self._tolerant_bar(np.sort(losses)) - losses)
+        margins = losses.mean() - losses
+        # The mean of equal losses may be off by a rounding error, which must not hire them all.
+        return np.where(np.abs(margins) <= 1e-14 * np.abs(losses).mean(), 0.0, margins)
+
+    def _tolerant_bar(self, ordered: Floats) -> float:
+        """Start from the better half of the losses, and take in all that fall under its bar until none is left.
+
+        The median and spread of all losses would be dragged up by the very nodes that they are meant to expose.
+        """
+        taken = len(ordered) // 2 + 1
+        while True:
+            centre = float(np.median(ordered[:taken]))
+            # A spread from few losses is often far too small, the more so if it counts the median's own zero.
+            deviations = np.sort(np.abs(ordered[:taken] - centre))[taken > 1 :]
+            spread = _DEVIATIONS_PER_MAD * float(np.median(deviations)) * (1 + 3 / taken)
+            bar = centre + self.tolerance * max(spread, _LEAST_SPREAD * abs(centre), 1e-100)
+            if (under := int(np.searchsorted(ordered, bar))) <= taken:
+                return bar
+            taken = under

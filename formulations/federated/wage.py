@@ -1,0 +1,191 @@
+"""The repeated game between a platform and one node, and its efficiency wage (Li et al. 2023, section V)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import LARGEST_AMOUNT, Bools, Floats, amounts
+from mechopt.formulations.errors import InputError
+from mechopt.formulations.federated.checks import require_type, require_within
+from mechopt.formulations.federated.costs import Costs
+from mechopt.formulations.problem import Problem
+
+Response = Literal["refuse", "slack", "work"]
+
+# Amounts that differ by less than this share are equal, so that rounding does not decide a tie.
+ROUNDING = 1e-14
+
+
+class Quote(NamedTuple):
+    """The amounts of one round, for each of some nodes."""
+
+    value: Floats
+    outside_income: Floats
+    minimum_wage: Floats
+    wage: Floats
+
+    @property
+    def affordable(self) -> Bools:
+        """Condition (31)."""
+        return self.value > self.wage * (1 + ROUNDING)
+
+    @property
+    def accepted(self) -> Bools:
+        return self.wage >= self.outside_income * (1 - ROUNDING)
+
+    @property
+    def motivating(self) -> Bools:
+        """Condition (29). A node that is indifferent works."""
+        return self.wage >= self.minimum_wage * (1 - ROUNDING)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WageGame(Problem):
+    """Each round the platform prepays a wage r or does not hire, and the node works or slacks.
+
+    Work costs the node C (`effort_cost`) and is worth y (`platform_value`). Slacking passes for work with probability
+    p (`undetected_probability`). Otherwise the node is never hired again and earns r0 (`outside_income`) elsewhere.
+    With the `discount` d, working is a best reply from the minimum wage
+
+        r0 + C + premium,    premium = (1 - d) C / (d (1 - p)).
+
+    The wage multiplies the premium by 1 + `contribution`, unless an `offer` fixes it. If `samples` is given, the
+    amounts are those of a node with that much data, and are in proportion for others; C may then be `Costs`.
+    """
+
+    kind: ClassVar[str] = "wage-game"
+
+    platform_value: float
+    outside_income: float
+    effort_cost: float | Costs
+    undetected_probability: float
+    discount: float
+    contribution: float = 0.0
+    offer: float | None = None
+    samples: float | None = None
+    name: str = "wage game"
+
+    def __post_init__(self) -> None:
+        require_type("name", self.name, str)
+        for name in ("platform_value", "outside_income"):
+            require_within(name, getattr(self, name))
+        require_within("contribution", self.contribution, 1)
+        require_within("undetected_probability", self.undetected_probability, 1, below_high=True)
+        require_within("discount", self.discount, 1, above_zero=True, below_high=True)
+        if self.offer is not None:
+            require_within("offer", self.offer)
+        if self.samples is not None:
+            require_within("samples", self.samples, above_zero=True)
+        elif isinstance(self.effort_cost, Costs):
+            raise InputError("costs depend on the amount of data, so give `samples` too")
+        require_within("effort_cost", self.cost)
+        if not self.premium <= LARGEST_AMOUNT:
+            raise InputError(f"the wage would pass {LARGEST_AMOUNT:g}: the node is too impatient or too seldom caught")
+
+    def describe(self) -> str:
+        return (
+            f"A platform and a node: work is worth {self.platform_value:g} and costs {self.cost:g}, slacking escapes "
+            f"with probability {self.undetected_probability:.12g}, and the discount is {self.discount:.12g}"
+        )
+
+    @property
+    def cost(self) -> float:
+        """C, as a number."""
+        if isinstance(self.effort_cost, Costs):
+            return float(self.effort_cost.effort(self.samples or 0))
+        return self.effort_cost
+
+    @property
+    def _premium_per_cost(self) -> float:
+        return (1 - self.discount) / self.discount / (1 - self.undetected_probability)
+
+    @property
+    def premium(self) -> float:
+        return self.cost * self._premium_per_cost
+
+    @property
+    def minimum_wage(self) -> float:
+        """Equation (29)."""
+        return float(self.quote().minimum_wage)
+
+    @property
+    def wage(self) -> float:
+        """The offer, or else equation (33)."""
+        return float(self.quote().wage)
+
+    @property
+    def hire(self) -> bool:
+        """Whether the node works at the wage, and the platform gains by that."""
+        return bool(self.quote().affordable & self.quote().motivating)
+
+    def quote(self, sizes: ArrayLike | None = None, contributions: ArrayLike | None = None) -> Quote:
+        """The amounts for nodes of these `sizes` and `contributions`, or for the game's own node."""
+        held = np.asarray((self.samples or 1) if sizes is None else sizes, dtype=float)
+        scale = np.ones_like(held) if self.samples is None else held / self.samples
+        cost = self.effort_cost.effort(held) if isinstance(self.effort_cost, Costs) else self.effort_cost * scale
+        outside, premium = self.outside_income * scale, cost * self._premium_per_cost
+        bonus = premium * np.asarray(self.contribution if contributions is None else contributions, dtype=float)
+        least = outside + cost + premium
+        wage = least + bonus if self.offer is None else self.offer * scale
+        return Quote(self.platform_value * scale, outside, least, wage)
+
+    def critical_discount(self, wage: float | None = None) -> float | None:
+        """The least discount at which `wage` buys work, C / (C + (1 - p)(r - r0 - C)). None if there is none."""
+        rent = self._rent(self.offer if wage is None else wage)
+        if self.cost == 0:
+            return 0.0 if rent >= 0 else None
+        return self.cost / (self.cost + (1 - self.undetected_probability) * rent) if rent > 0 else None
+
+    def _rent(self, wage: float | None) -> float:
+        """r - r0 - C. For (33) it is known without that subtraction, which can lose every digit."""
+        if wage is None:
+            return self.premium * (1 + self.contribution)
+        require_within("wage", wage)
+        rent = wage - self.outside_income - self.cost
+        return 0.0 if abs(rent) <= ROUNDING * wage else rent
+
+    @property
+    def gain_from_working(self) -> float:
+        """`working_value` less `slacking_value`, which is zero at the minimum wage."""
+        excess = self._rent(self.offer) - self.premium
+        if self.offer is not None and abs(excess) <= ROUNDING * self.offer:
+            return 0.0
+        return excess / self._premium_per_cost / (1 - self.undetected_probability * self.discount)
+
+    @property
+    def credible(self) -> bool:
+        """Whether the platform would really dismiss a slacker, whose work is still worth p y."""
+        return self.undetected_probability * self.platform_value <= self.wage * (1 + ROUNDING)
+
+    @property
+    def working_value(self) -> float:
+        """Equation (27), the present value of always working."""
+        return (self.wage - self.cost) / (1 - self.discount)
+
+    @property
+    def slacking_value(self) -> float:
+        """The closed form of (28): it solves V = r + d (p V + (1 - p) r0 / (1 - d))."""
+        discount, escape = self.discount, self.undetected_probability
+        dismissed = discount * (1 - escape) * self.outside_income / (1 - discount)
+        return (self.wage + dismissed) / (1 - escape * discount)
+
+    def stage_payoffs(self) -> Floats:
+        """Equations (19) and (20), as (platform or node, hire or not, work or slack)."""
+        value, wage, outside, cost = self.platform_value, self.wage, self.outside_income, self.cost
+        platform = [[value - wage, self.undetected_probability * value - wage], [0.0, 0.0]]
+        return np.array([platform, [[wage - cost, wage], [outside - cost, outside]]])
+
+    def respond(self, offers: Sequence[float]) -> list[Response]:
+        """Algorithm 3: refuse less than r0, work while every offer so far has met (29), and otherwise slack."""
+        wages = np.atleast_1d(amounts("offers", offers))
+        if wages.ndim != 1:
+            raise InputError("offers must be a list with one wage for each round")
+        quote = self.quote()._replace(wage=wages)
+        trusting = np.logical_and.accumulate(quote.motivating)
+        return [
+            "work" if works else "slack" if accepts else "refuse"
+            for works, accepts in zip(trusting, quote.accepted, strict=True)
+        ]

@@ -1,0 +1,1 @@
+"""The verbs and results of wage games, round logs and federated runs."""

@@ -1,0 +1,130 @@
+"""Train a federation under one rule."""
+
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mechopt.api.federated.payroll import wage_notes
+from mechopt.formulations.federated.federation import Federation
+from mechopt.report.page import Page, Result, amount
+from mechopt.solvers.federated.fedavg import FedAvg, History
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False)
+class Training(Result):
+    """`accuracy` and `loss` are the final model's on the test samples, and `history` has every round."""
+
+    problem: Federation
+    solver: FedAvg
+    history: History
+    seconds: float
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.history.accuracy[-1])
+
+    @property
+    def accuracy_se(self) -> float:
+        """The error from the finite test set, with one more success and failure so that it is never 0."""
+        count = len(self.problem.data.test_labels)
+        share = (self.accuracy * count + 1) / (count + 2)
+        return float(np.sqrt(share * (1 - share) / count))
+
+    @property
+    def loss(self) -> float:
+        return float(self.history.loss[-1])
+
+    @property
+    def model(self) -> Any:
+        """The trained torch module."""
+        return self.history.model
+
+    def records(self) -> list[dict[str, Any]]:
+        history = self.history
+        columns = {
+            "round": np.arange(1, len(history.accuracy) + 1),
+            "accuracy": history.accuracy,
+            "loss": history.loss,
+            "hired": history.hired.sum(1),
+            "faulty": (history.faulty & (history.sizes > 0)).sum(1),
+            "faulty_hired": (history.hired & history.faulty).sum(1),
+        }
+        if history.decisions and self.problem.terms is not None:
+            columns["pay"] = np.array([decision.pay.sum() for decision in history.decisions])
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    def to_dict(self) -> dict[str, Any]:
+        status = "trained" if len(self.history.accuracy) == self.problem.rounds else "time_limit"
+        figures = {"accuracy": self.accuracy, "accuracy_se": self.accuracy_se, "loss": self.loss}
+        head = {"status": status, "rule": self.solver.rule, "seed": self.solver.seed, "seconds": self.seconds}
+        return head | figures | {"rounds": self.records(), "notes": self._notes()}
+
+    def _notes(self) -> list[str]:
+        history = self.history
+        notes = ["The error is the test set's alone. Other seeds give other runs, and `compare` measures by how much."]
+        if len(history.accuracy) < self.problem.rounds:
+            notes.append(f"The time limit passed after {len(history.accuracy)} rounds.")
+        if idle := int((~history.hired.any(1)).sum()):
+            notes.append(f"Nobody was hired in {idle} of the rounds, and the model stayed as it was in those.")
+        return notes + wage_notes(history.decisions) + federation_notes(self.problem, history)
+
+    def page(self) -> Page:
+        records = self.records()
+        shown = {*range(5), *np.linspace(-1, len(records) - 1, 7).round().astype(int)}
+        rows = [
+            [f"{value:.4f}" if key in ("accuracy", "loss") else amount(value) for key, value in record.items()]
+            for position, record in enumerate(records)
+            if position in shown
+        ]
+        accuracy = f"{amount(self.accuracy, self.accuracy_se)} (estimate ± standard error)"
+        summary = [
+            self.problem.describe(),
+            f"With {self.solver.rule}: test accuracy {accuracy}, in {self.seconds:.1f} s",
+        ]
+        return Page(self.problem.name, summary, [key.replace("_", " ") for key in records[0]], rows, self._notes())
+
+    def figures(self) -> dict[str, "Figure"]:
+        from mechopt.report.federated.training import hiring_map, learning_curves
+
+        history = self.history
+        return {
+            "training": learning_curves({self.solver.rule: [history]}),
+            "hiring": hiring_map(history.hired, history.sizes > 0, faulty=history.faulty),
+        }
+
+
+def federation_notes(problem: Federation, history: History) -> list[str]:
+    """What in the federation itself would explain a poor run."""
+    notes, held = [], history.sizes[history.sizes > 0]
+    if empty := problem.nodes - len(held):
+        notes.append(f"{empty:,} of the nodes have no data, and take no part.")
+    if problem.terms is not None:
+        quote = problem.terms.quote(held)
+        refusing, slacking = int((~quote.accepted).sum()), int((quote.accepted & ~quote.motivating).sum())
+        if refusing or slacking:
+            notes.append(f"The offer is below the minimum wage: {slacking:,} nodes slack, and {refusing:,} refuse it.")
+    if np.median(held) < problem.batch:
+        notes.append("Most nodes hold less than one batch. They soon fit any labels, so their losses reveal little.")
+    return notes
+
+
+def solve(
+    problem: Federation,
+    solver: str | FedAvg | None = None,
+    *,
+    seed: int | None = None,
+    device: str | None = None,
+    time_limit: float | None = None,
+) -> Training:
+    """Train under a rule, by default "varf". Any option that is given overrides the solver's."""
+    started = perf_counter()
+    chosen = solver if isinstance(solver, FedAvg) else FedAvg(rule=solver or "varf")  # type: ignore[arg-type]
+    options: dict[str, Any] = {"seed": seed, "device": device, "time_limit": time_limit}
+    chosen = replace(chosen, **{name: value for name, value in options.items() if value is not None})
+    return Training(problem, chosen, chosen.run(problem), perf_counter() - started)

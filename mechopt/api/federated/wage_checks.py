@@ -1,0 +1,132 @@
+"""Check a wage by other means than its closed form: a linear program, and the one-shot-deviation test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import floor, log10
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from mechopt.files.disk import PathLike
+from mechopt.formulations.errors import InputError
+from mechopt.formulations.federated.wage import WageGame
+from mechopt.formulations.federated.wage_games import repeated_game, trigger_strategy
+from mechopt.report.page import Page, Result, amount
+
+if TYPE_CHECKING:
+    from mechopt.api.export import Exported
+
+
+@dataclass(frozen=True, repr=False)
+class WageComparison(Result):
+    """The minimum wage by each method. `gap` is the difference from the closed form."""
+
+    game: WageGame
+    rows: Sequence[dict[str, Any]]
+    seconds: float
+
+    def records(self) -> list[dict[str, Any]]:
+        return list(self.rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"status": "optimal", "rows": self.records(), "seconds": self.seconds}
+
+    def page(self) -> Page:
+        rows = [
+            [row["name"], amount(row["minimum_wage"], digits=10), f"{row['gap']:.3g}", row["basis"]]
+            for row in self.rows
+        ]
+        note = (
+            "The series printed in (28) forgets, each round, that a slacker was caught, so it asks p C / (1 - p) more."
+        )
+        return Page(self.game.name, [self.game.describe()], ["method", "minimum wage", "gap", "basis"], rows, [note])
+
+
+def compare(problem: WageGame) -> WageComparison:
+    from mechopt.solvers.federated.wages import modelled_minimum_wage
+
+    started, least, escape = perf_counter(), problem.minimum_wage, problem.undetected_probability
+    wages = (
+        ("closed form", least, "exact"),
+        ("linear program", modelled_minimum_wage(problem), "exact"),
+        ("the paper's series", least + escape * problem.cost / (1 - escape), "enough, but not the least"),
+    )
+    rows = [{"name": name, "minimum_wage": wage, "gap": wage - least, "basis": basis} for name, wage, basis in wages]
+    return WageComparison(problem, rows, perf_counter() - started)
+
+
+@dataclass(frozen=True, repr=False)
+class WageAudit(Result):
+    """`rows` has each side's best deviation in each state of the trigger strategies, with its gain in present value."""
+
+    game: WageGame
+    rows: Sequence[dict[str, Any]]
+    witness: dict[str, Any] | None
+    seconds: float
+
+    @property
+    def passed(self) -> bool:
+        return self.witness is None
+
+    def records(self) -> list[dict[str, Any]]:
+        return list(self.rows)
+
+    def to_dict(self) -> dict[str, Any]:
+        head = {"status": "passed" if self.passed else "violated", "passed": self.passed, "wage": self.game.wage}
+        return head | {"exhaustive": True, "witness": self.witness, "rows": self.records(), "seconds": self.seconds}
+
+    def page(self) -> Page:
+        verdict = "no deviation pays, so the trigger strategies are an equilibrium"
+        if self.witness is not None:
+            verdict = "in the state {state!r} the {player} gains {gain:.7g} if it chooses to {action}"
+        summary = [
+            self.game.describe(),
+            f"At the wage {amount(self.game.wage)}, {verdict.format(**self.witness or {})}.",
+        ]
+        rows = [[row["state"], row["player"], row["action"], amount(row["gain"]), "exact"] for row in self.rows]
+        header = ["state", "player", "best action", "gain", "basis"]
+        return Page(self.game.name, summary, header, rows, [], text_columns=header[:3])
+
+
+def load_candidate(reference: str) -> float:
+    try:
+        return float(reference)
+    except ValueError:
+        raise InputError(f"a wage game is verified at a wage, such as 3.5, not {reference!r:.60}") from None
+
+
+def verify(problem: WageGame, wage: float, *, name: str | None = None, tolerance: float | None = None) -> WageAudit:
+    """Try every one-shot deviation from the trigger strategies at this wage."""
+    from mechopt.solvers.games.deviations import check_automaton
+
+    started, game, strategy = perf_counter(), replace(problem, offer=wage), trigger_strategy()
+    check = check_automaton(repeated := repeated_game(game), strategy, tolerance=tolerance)
+    rows = {
+        (state, player): {
+            "state": strategy.states[state],
+            "player": repeated.stage.players[player],
+            "action": repeated.stage.actions[player][check.actions[state, player]],
+            "gain": float(check.gains[state, player]),
+        }
+        for state in range(2)
+        for player in range(2)
+    }
+    witness = None if check.witness is None else rows[check.witness.state, check.witness.player]
+    return WageAudit(game, list(rows.values()), witness, perf_counter() - started)
+
+
+def export(problem: WageGame, path: PathLike) -> "Exported":
+    from mechopt.api.export import export_program
+    from mechopt.formulations.federated.wage_model import wage_program
+
+    # Other solvers' tolerances are absolute, so very small or large amounts are written in a round unit.
+    size = problem.outside_income + problem.cost
+    unit = 1.0 if not size or 1e-2 <= size <= 1e6 else 10.0 ** floor(log10(size))
+    return export_program(wage_program(problem, unit), path, unit)
+
+
+def wage_model(game: WageGame) -> Any:
+    """The linear program as a Pyomo model. Its variables are `wage`, `working_rent` and `slacking_rent`."""
+    from mechopt.formulations.federated.wage_model import wage_program
+    from mechopt.formulations.models.pyomo_view import to_pyomo
+
+    return to_pyomo(wage_program(game), "efficiency wage")

@@ -1,0 +1,147 @@
+"""Solve a wage game: what to pay, and whether to hire."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from mechopt.formulations.errors import require_choice
+from mechopt.formulations.federated.costs import Costs
+from mechopt.formulations.federated.wage import ROUNDING, WageGame
+from mechopt.formulations.federated.wage_games import population_game, stage_game, working_share_needed
+from mechopt.report.page import Page, Result, amount
+from mechopt.solvers.dynamics.stability import RestPoint, classify
+from mechopt.solvers.games.pure import pure_equilibria
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LABELS = {
+    "minimum_wage": "minimum wage for work",
+    "wage": "wage",
+    "critical_discount": "least discount at this wage",
+    "least_discount": "least discount at any wage worth paying",
+    "working_value": "node's present value of working",
+    "slacking_value": "node's present value of slacking",
+    "platform_profit": "platform's profit a round from work",
+    "working_share_needed": "share of nodes that must work for hiring to pay",
+    "computation": "energy of one iteration",
+    "communication": "energy of one upload",
+    "effort_cost": "cost of effort",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class WageSolution(Result):
+    """`minimum_wage` is what `method` found. The game itself has the other closed forms."""
+
+    game: WageGame
+    method: str
+    minimum_wage: float
+    seconds: float
+
+    @property
+    def wage(self) -> float:
+        return self.game.wage
+
+    @property
+    def hire(self) -> bool:
+        return self.game.hire
+
+    @property
+    def critical_discount(self) -> float | None:
+        return self.game.critical_discount()
+
+    @property
+    def subgame_perfect(self) -> bool:
+        """Whether the trigger strategies are an equilibrium at this wage."""
+        game = self.game
+        return bool(game.quote().motivating) and game.credible and game.platform_value >= game.wage * (1 - ROUNDING)
+
+    @cached_property
+    def stage_equilibria(self) -> list[str]:
+        stage = stage_game(self.game)
+        return [stage.label(profile) for profile in pure_equilibria(stage).tolist()]
+
+    @cached_property
+    def cooperation(self) -> RestPoint:
+        """The rest point of the replicator dynamics at which all platforms hire and all nodes work."""
+        return classify(population_game(self.game), [[1, 0], [1, 0]])
+
+    @property
+    def verdict(self) -> str:
+        game, wage = self.game, amount(self.wage)
+        if not game.quote().motivating:
+            reply = game.respond([self.wage])[0]
+            return f"Do not hire at {wage}: the node would {reply}. Work takes {amount(self.minimum_wage)}."
+        if not self.hire:
+            remedy = f" The minimum wage, {amount(self.minimum_wage)}, would pay." * (
+                game.platform_value > self.minimum_wage
+            )
+            return f"Do not hire: the wage, {wage}, is not below the work's value, {game.platform_value:.7g}.{remedy}"
+        if not game.credible:
+            worth = amount(game.undetected_probability * game.platform_value)
+            return (
+                f"Hire at {wage}, but commit to dismissing a slacker: it is still worth {worth} a round, "
+                "so below that wage the threat is not credible."
+            )
+        return f"Hire at {wage}: the node works, and neither side gains by deviating."
+
+    def _figures(self) -> dict[str, float | None]:
+        game = self.game
+        figures = {
+            "minimum_wage": self.minimum_wage,
+            "wage": self.wage,
+            "critical_discount": self.critical_discount,
+            "least_discount": game.critical_discount(game.platform_value),
+            "working_value": game.working_value,
+            "slacking_value": game.slacking_value,
+            "platform_profit": game.platform_value - self.wage,
+            "working_share_needed": working_share_needed(game),
+        }
+        if isinstance(costs := game.effort_cost, Costs):
+            energy = float(costs.computation(game.samples or 0))
+            figures |= {"computation": energy, "communication": costs.communication, "effort_cost": game.cost}
+        return figures
+
+    def to_dict(self) -> dict[str, Any]:
+        head = {"status": "optimal", "method": self.method, "hire": self.hire, "verdict": self.verdict}
+        return (
+            head
+            | self._figures()
+            | {
+                "subgame_perfect": self.subgame_perfect,
+                "stage_equilibria": self.stage_equilibria,
+                "dilemma": self.stage_equilibria == ["(refuse, slack)"] and self.hire,
+                "stability": self.cooperation.stability,
+                "eigenvalues": self.cooperation.eigenvalues.real.tolist(),
+                "seconds": self.seconds,
+            }
+        )
+
+    def page(self) -> Page:
+        figures = self._figures().items()
+        rows = [[_LABELS[key], "none" if value is None else amount(value), "exact"] for key, value in figures]
+        rates = " and ".join(amount(value, digits=4) for value in self.cooperation.eigenvalues.real)
+        state = {"saddle": "a saddle", "stable": "locally stable"}.get(label := self.cooperation.stability, label)
+        notes = [
+            f"Played once, the game ends at {' or '.join(self.stage_equilibria)}.",
+            f"Among many platforms and nodes, full cooperation is {state} (eigenvalues {rates}).",
+        ]
+        return Page(self.game.name, [self.game.describe(), self.verdict], ["figure", "value", "basis"], rows, notes)
+
+    def figures(self) -> dict[str, "Figure"]:
+        from mechopt.report.federated.wages import phase_plane, wage_curve
+
+        return {"wage": wage_curve(self.game), "dynamics": phase_plane(self.game)}
+
+
+def solve(problem: WageGame, solver: str | None = None) -> WageSolution:
+    """By the closed form ("exact", the default), or by the linear program ("model")."""
+    require_choice("solver", solver or "exact", ("exact", "model"))
+    started = perf_counter()
+    if solver != "model":
+        return WageSolution(problem, "closed form", problem.minimum_wage, perf_counter() - started)
+    from mechopt.solvers.federated.wages import modelled_minimum_wage
+
+    return WageSolution(problem, "linear program", modelled_minimum_wage(problem), perf_counter() - started)

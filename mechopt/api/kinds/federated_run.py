@@ -1,0 +1,4 @@
+"""The verbs of a federated run."""
+
+from mechopt.api.federated.rules import compare as compare
+from mechopt.api.federated.training import solve as solve

@@ -1,0 +1,4 @@
+"""The verbs of a round log."""
+
+from mechopt.api.federated.payroll import compare as compare
+from mechopt.api.federated.payroll import solve as solve

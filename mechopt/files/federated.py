@@ -1,0 +1,56 @@
+"""The tables that wage games, round logs and federated runs share. Each problem checks its own values."""
+
+from dataclasses import MISSING, fields
+from typing import Any, TypeVar
+
+from pydantic import create_model
+
+from mechopt.files.schema import Schema, parsed
+from mechopt.formulations.errors import InputError, located
+from mechopt.formulations.federated.costs import Costs
+from mechopt.formulations.federated.scoring import Scoring
+from mechopt.formulations.federated.wage import WageGame
+
+T = TypeVar("T")
+
+_WORDS = ("counts", "model", "mislabel", "slack")
+
+
+def checked(cls: type, entry: Any, *extra: str) -> dict[str, Any]:
+    """A table whose keys are the fields of the dataclass `cls`, or `extra`, with its choices in lower case."""
+    if not isinstance(entry, dict):
+        raise InputError(f"expected a table of keys and values, not {entry!r:.60}")
+    keys: dict[str, Any] = dict.fromkeys(extra, (Any, None))
+    for field in fields(cls):
+        required = field.default is MISSING and field.default_factory is MISSING
+        keys.setdefault(field.name, (Any, ... if required else None))
+    parsed(create_model(cls.__name__, __base__=Schema, **keys), entry)
+    return {key: value.lower() if key in _WORDS and isinstance(value, str) else value for key, value in entry.items()}
+
+
+def built(cls: type[T], key: str, entry: Any) -> T:
+    with located(key):
+        return cls(**checked(cls, entry))
+
+
+def read_wage_game(entry: Any) -> WageGame:
+    settings = checked(WageGame, entry)
+    if isinstance(settings["effort_cost"], dict):
+        settings["effort_cost"] = built(Costs, "effort_cost", settings["effort_cost"])
+    return WageGame(**settings)
+
+
+def read_contract(settings: dict[str, Any]) -> dict[str, Any]:
+    """The `scoring` and `terms` of a problem's table."""
+    scoring, terms = built(Scoring, "scoring", settings.get("scoring", {})), None
+    if "terms" in settings:
+        with located("terms"):
+            terms = read_wage_game(settings["terms"])
+            if "contribution" in settings["terms"]:
+                raise InputError("each node's contribution comes from its scores, so leave that key out")
+    return {"scoring": scoring, "terms": terms}
+
+
+def body(document: dict[str, Any], stem: str) -> dict[str, Any]:
+    """A problem file's table without its kind, and with a name."""
+    return {"name": stem} | {key: value for key, value in document.items() if key != "kind"}

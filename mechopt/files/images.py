@@ -1,0 +1,67 @@
+"""Images to train on: scikit-learn's digits, or a folder in MNIST's format."""
+
+import gzip
+import re
+import zlib
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mechopt.files.disk import PathLike, reading
+from mechopt.formulations.errors import InputError, TooLargeError, located
+from mechopt.formulations.federated.dataset import MAX_NUMBERS, Dataset
+
+_PARTS = {
+    "train-images": "train.images",
+    "train-labels": "train.labels",
+    "t10k-images": "(t10k|test).images",
+    "t10k-labels": "(t10k|test).labels",
+}
+
+
+def load_digits() -> Dataset:
+    """1,797 handwritten digits of 8 x 8 pixels, which ship with scikit-learn. Every fifth is kept for testing."""
+    from sklearn import datasets
+
+    digits = datasets.load_digits()
+    images, tested = digits.images / 16, np.arange(len(digits.target)) % 5 == 0
+    return Dataset(images[~tested], digits.target[~tested], images[tested], digits.target[tested], "digits")
+
+
+def load_images(folder: PathLike) -> Dataset:
+    """The four IDX files of MNIST, Fashion-MNIST, KMNIST or one EMNIST set, gzipped or not."""
+    path = Path(folder)
+    with reading(path):
+        files = sorted(file for file in path.iterdir() if file.is_file())
+        found = [_find(files, name, pattern) for name, pattern in _PARTS.items()]
+    train, labels, test, test_labels = map(_read_idx, found)
+    with located(path):
+        return Dataset(train, labels, test, test_labels, path.resolve().name)
+
+
+def _find(files: list[Path], name: str, pattern: str) -> Path:
+    matches = [file for file in files if re.search(rf"{pattern}.idx\d.ubyte(\.gz)?$", file.name, re.IGNORECASE)]
+    if not matches:
+        raise InputError(f"no file is named like {name}-idx{3 if 'images' in name else 1}-ubyte, with or without .gz")
+    if len(stems := sorted({file.name.lower().removesuffix(".gz") for file in matches})) > 1:
+        raise InputError(f"both {stems[0]} and {stems[1]} could be the {name}; keep one data set to a folder")
+    return matches[0]
+
+
+def _read_idx(path: Path) -> Any:
+    """Two zero bytes, 8 for unsigned bytes, the number of axes, their big-endian lengths, and then the values."""
+    with reading(path), (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        try:
+            magic = file.read(4)
+            if len(magic) < 4 or magic[:3] != b"\0\0\x08" or not 1 <= magic[3] <= 4:
+                raise InputError("is not an IDX file of unsigned bytes")
+            shape = [int.from_bytes(file.read(4)) for _ in range(magic[3])]
+            if (size := prod(shape)) > MAX_NUMBERS:
+                raise TooLargeError(f"its header promises {size:,} numbers; the limit is {MAX_NUMBERS:,}")
+            if not size or len(values := file.read(size + 1)) != size:
+                raise InputError(f"does not hold the {' x '.join(map(str, shape))} numbers that its header promises")
+        except zlib.error as error:
+            raise InputError(f"cannot be unpacked: {error}") from None
+    return np.frombuffer(values, np.uint8).reshape(shape)

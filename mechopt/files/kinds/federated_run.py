@@ -1,0 +1,21 @@
+"""Files that describe a federated run."""
+
+from pathlib import Path
+from typing import Any
+
+from mechopt.files.federated import body, built, checked, read_contract
+from mechopt.files.images import load_digits, load_images
+from mechopt.formulations.errors import InputError
+from mechopt.formulations.federated.federation import Federation
+from mechopt.formulations.federated.splits import Dirichlet, Shards
+
+
+def read(document: dict[str, Any], path: Path) -> Federation:
+    settings = checked(Federation, body(document, path.stem), "data")
+    settings |= read_contract(settings)
+    split, source = settings.get("split", {}), settings.pop("data", "digits")
+    settings["split"] = built(Dirichlet if isinstance(split, dict) and "alpha" in split else Shards, "split", split)
+    if not isinstance(source, str):
+        raise InputError(f'data must be "digits" or a folder of images, not {source!r:.60}')
+    data = load_digits() if source.lower() == "digits" else load_images(path.parent / Path(source).expanduser())
+    return Federation(data, **settings)

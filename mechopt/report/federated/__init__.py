@@ -1,0 +1,1 @@
+"""The pictures of wage games and federated training."""

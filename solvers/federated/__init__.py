@@ -1,0 +1,1 @@
+"""Federated training, the rules that choose its nodes, and the wage as a solved model."""

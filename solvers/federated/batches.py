@@ -1,0 +1,54 @@
+"""Which samples each node trains on in a round. They are the same under every rule and on every device."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+from torch import nn
+
+from mechopt.formulations.arrays import Floats, Ints
+from mechopt.formulations.federated.federation import Federation, Roster
+
+
+@dataclass(frozen=True)
+class Batches:
+    """`rows` of the data and their `labels` are (nodes, steps, batch), of which the first `counts` in a batch are used.
+
+    `rates` holds each node's learning rate, which is 0 if it is idle.
+    """
+
+    rows: Ints
+    labels: Ints
+    counts: Ints
+    rates: Floats
+
+    def __getitem__(self, nodes: slice) -> Self:
+        return type(self)(self.rows[nodes], self.labels[nodes], self.counts[nodes], self.rates[nodes])
+
+
+class Trainer(Protocol):
+    """Holds the global model."""
+
+    def train(self, batches: Batches) -> Floats:
+        """Train a copy of the model for each node, and return the nodes' mean losses over their steps."""
+
+    def average(self, weights: Floats) -> None:
+        """Replace the model by the weighted mean of those copies."""
+
+    def test(self) -> tuple[float, float]:
+        """Accuracy and loss on the test samples."""
+
+    def model(self) -> nn.Module: ...
+
+
+def round_batches(problem: Federation, roster: Roster, nodes: Ints, round_number: int) -> Batches:
+    """Each of `nodes`, none of them empty, goes round its shuffled samples from where the last round ended."""
+    sizes, starts = roster.sizes[nodes], (np.cumsum(roster.sizes) - roster.sizes)[nodes]
+    counts = np.minimum(sizes, problem.batch)
+    steps = (round_number - 1) * problem.steps + np.arange(problem.steps)
+    positions = steps[:, None] * counts[:, None, None] + np.arange(counts.max())
+    rows = roster.order[starts[:, None, None] + positions % sizes[:, None, None]]
+    labels, slacking = roster.labels[rows], roster.slack_from[nodes] <= round_number
+    if problem.slack == "guess":
+        labels[slacking] = roster.guesses[rows[slacking]]
+    return Batches(rows, labels, counts, np.where(slacking & (problem.slack == "idle"), 0.0, problem.rate))

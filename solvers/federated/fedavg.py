@@ -1,0 +1,170 @@
+"""FedAvg (McMahan et al. 2017, as equations (3) and (4) of Li et al. 2023 state it) under a rule that hires nodes."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from mechopt.formulations.arrays import Bools, Floats, Ints
+from mechopt.formulations.errors import InputError, SolverError, require_choice, require_count, require_positive
+from mechopt.formulations.federated.federation import Federation, Roster
+from mechopt.formulations.federated.ledger import Decision, Ledger
+from mechopt.formulations.federated.scoring import Scoring
+from mechopt.solvers.base import Deadline
+from mechopt.solvers.progress import steps
+
+if TYPE_CHECKING:
+    from mechopt.solvers.federated.batches import Trainer
+
+Rule = Literal["varf", "varf-strict", "all", "lowest-bid", "positive-effect", "random", "oracle"]
+
+RULES: tuple[Rule, ...] = ("varf", "varf-strict", "all", "lowest-bid", "positive-effect", "random", "oracle")
+
+_MAX_SAMPLES_A_ROUND = 100_000_000
+
+
+@dataclass(frozen=True)
+class History:
+    """`accuracy` and `loss` are on the test samples, after each round. `hired` and `faulty` are (rounds, nodes).
+
+    `decisions` are VARF's scores and pay, and empty under other rules. `model` is the final torch module.
+    """
+
+    accuracy: Floats
+    loss: Floats
+    hired: Bools
+    faulty: Bools
+    sizes: Ints
+    decisions: tuple[Decision, ...]
+    model: Any
+
+    @property
+    def sound_hired(self) -> Floats | None:
+        """In each round, the share of the nodes with data and no fault that was hired. None if there never are any."""
+        return _share(self.hired, ~self.faulty & (self.sizes > 0))
+
+    @property
+    def faulty_left_out(self) -> Floats | None:
+        return _share(~self.hired, self.faulty & (self.sizes > 0))
+
+
+def _share(counted: Bools, among: Bools) -> Floats | None:
+    """A round with nobody to count has made no mistake."""
+    return 1 - (among & ~counted).sum(1) / among.sum(1).clip(1) if among.any() else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FedAvg:
+    """| rule | hires |
+    | varf | those that the problem's `scoring` and `terms` accept |
+    | varf-strict | the same, with the paper's bar: the mean loss |
+    | all | everyone (the paper's ATM) |
+    | lowest-bid | the lowest bidders, whose bids say nothing of their quality (BFM) |
+    | positive-effect | those whose loss in this round is below the mean (PEM) |
+    | random | a fresh draw in each round |
+    | oracle | exactly those with clean labels that are not slacking |
+
+    `quota` is how many lowest-bid and random hire, as one number or one for each round. By default it is as many as
+    varf hires, which takes a run of its own to find.
+    """
+
+    rule: Rule = "varf"
+    quota: int | tuple[int, ...] | None = None
+    seed: int = 0
+    device: str = "cpu"
+    time_limit: float | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("rule", self.rule, RULES)
+        require_count("seed", self.seed, least=0)
+        require_positive("time_limit", self.time_limit)
+        for count in () if self.quota is None else np.ravel(self.quota).tolist():
+            require_count("quota", count, least=0)
+
+    def run(self, problem: Federation) -> History:
+        """At the time limit it stops after the round in hand."""
+        from mechopt.solvers.federated.batches import round_batches
+
+        deadline, roster = Deadline(self.time_limit), problem.draw(self.seed)
+        widest = min(problem.batch, int(roster.sizes.max()))
+        require_count("nodes x steps x batch", problem.nodes * problem.steps * widest, _MAX_SAMPLES_A_ROUND)
+        quotas, ledger = self._quotas(problem), self._ledger(problem)
+        willing = roster.sizes > 0
+        if problem.terms is not None:
+            willing &= problem.terms.quote(roster.sizes).accepted
+        lottery, tests, hires, decisions = np.random.default_rng([self.seed, 1]), [], [], []
+        with self._trainer(problem) as trainer:
+            for done in steps(f"Training with {self.rule}", len(quotas)):
+                if done and deadline.passed:
+                    break
+                hired = self._invited(roster, willing, done + 1, quotas[done], lottery)
+                nodes, losses = np.flatnonzero(hired), np.zeros(problem.nodes)
+                if len(nodes):
+                    losses[nodes] = _finite(trainer.train(round_batches(problem, roster, nodes, done + 1)), done)
+                if ledger is not None:
+                    decisions.append(ledger.record(losses, roster.sizes * hired))
+                    hired = decisions[-1].hired
+                if hired.any():
+                    trainer.average((roster.sizes * hired)[nodes] / roster.sizes[hired].sum())
+                tests.append(_finite(np.array(trainer.test()), done))
+                hires.append(hired)
+            model = trainer.model()
+        faulty = np.array([roster.faulty(done + 1) for done in range(len(hires))])
+        kept = tuple(decisions) if self.rule.startswith("varf") else ()
+        accuracy, loss = np.transpose(tests)
+        return History(accuracy, loss, np.array(hires), faulty, roster.sizes, kept, model)
+
+    def _ledger(self, problem: Federation) -> Ledger | None:
+        if self.rule == "positive-effect":
+            return Ledger(Scoring(strict=True, fade=0))
+        if self.rule == "varf-strict":
+            return Ledger(replace(problem.scoring, strict=True), problem.terms)
+        return Ledger(problem.scoring, problem.terms) if self.rule == "varf" else None
+
+    def _quotas(self, problem: Federation) -> Ints:
+        if self.rule not in ("lowest-bid", "random"):
+            return np.full(problem.rounds, problem.nodes)
+        if self.quota is None:
+            half = None if self.time_limit is None else self.time_limit / 2
+            return np.asarray(replace(self, rule="varf", time_limit=half).run(problem).hired.sum(1))
+        if np.shape(self.quota) not in ((), (problem.rounds,)):
+            raise InputError(f"quota must be one number, or one for each of the {problem.rounds} rounds")
+        return np.broadcast_to(self.quota, problem.rounds)
+
+    def _invited(self, roster: Roster, willing: Bools, number: int, quota: int, lottery: np.random.Generator) -> Bools:
+        """Who trains. A rule that goes by the losses needs them from everyone."""
+        if self.rule == "oracle":
+            return willing & ~roster.faulty(number)
+        order = lottery.permutation(len(willing)) if self.rule == "random" else roster.bids.argsort()
+        return np.isin(np.arange(len(willing)), order[willing[order]][:quota])
+
+    @contextmanager
+    def _trainer(self, problem: Federation) -> Iterator["Trainer"]:
+        import torch
+
+        from mechopt.solvers.federated.looped import LoopedTrainer
+        from mechopt.solvers.federated.stacked import StackedTrainer
+        from mechopt.solvers.training import Workbench
+
+        bench = Workbench(self.seed, self.device, Deadline(None))
+        on_gpu = bench.device.type == "cuda"
+        with ExitStack() as stack:
+            if on_gpu:  # By default cuDNN rounds convolutions to 10 bits, and sums them in any order.
+                stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False))
+            if isinstance(problem.model, str):
+                yield StackedTrainer(problem, stack.enter_context(bench))
+                return
+            # A module may be large enough for torch's own threads. Its first weights and dropout follow the seed.
+            stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count() if on_gpu else 0)))
+            torch.default_generator.manual_seed(seed := int(bench.rng.integers(2**62)))
+            if on_gpu:
+                torch.cuda.manual_seed_all(seed)
+            yield LoopedTrainer(problem, bench)
+
+
+def _finite(numbers: Floats, done: int) -> Floats:
+    if not np.isfinite(numbers).all():
+        raise SolverError(f"training diverged in round {done + 1}; lower the rate")
+    return numbers

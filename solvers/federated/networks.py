@@ -1,0 +1,76 @@
+"""The built-in networks. Their first weights come from NumPy, so a seed means the same on every device."""
+
+from itertools import pairwise
+from math import prod
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mechopt.formulations.errors import require_count
+from mechopt.formulations.federated.dataset import Dataset
+from mechopt.formulations.federated.federation import Federation
+
+MAX_WEIGHTS = 3_000_000_000
+
+_CHANNELS = (8, 16)
+_KERNEL = 5
+
+
+class Standardise(nn.Module):
+    """Leads a trained network, so that it takes features as its `Dataset` holds them."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, data: Dataset, layout: "Layout") -> None:
+        super().__init__()
+        self.layout = layout
+        for name, array in zip(("centre", "scale"), data.standardiser, strict=True):
+            self.register_buffer(name, torch.tensor(array))
+
+    def forward(self, features: Tensor) -> Tensor:
+        pixels = features / 255 if features.dtype == torch.uint8 else features.float()
+        return self.layout((pixels - self.centre) * self.scale)
+
+
+class Layout:
+    """Puts samples in the shape that a network takes: flat, or (channels, height, width)."""
+
+    def __init__(self, problem: Federation) -> None:
+        shape = problem.data.shape
+        self.channels_last = problem.model == "cnn" and len(shape) == 3 and shape[2] <= 4 < shape[0]
+        image = (shape[2], *shape[:2]) if self.channels_last else (1, *shape)[-3:]
+        self.shape = image if problem.model == "cnn" else (prod(shape),)
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return (features.movedim(3, 1) if self.channels_last else features).reshape(len(features), *self.shape)
+
+
+def build_network(problem: Federation, rng: np.random.Generator) -> nn.Sequential:
+    """ReLU layers: `hidden` dense ones, or two 5 x 5 convolutions of stride 2, and then a dense one to the classes."""
+    shape, layers = Layout(problem).shape, list[nn.Module]()
+    with torch.device("meta"):  # No memory yet, and no draw from the user's random stream.
+        if problem.model == "cnn":
+            for before, after in pairwise((shape[0], *_CHANNELS)):
+                layers += [nn.Conv2d(before, after, _KERNEL, stride=2, padding=_KERNEL // 2), nn.ReLU()]
+                shape = (after, (shape[1] + 1) // 2, (shape[2] + 1) // 2)
+            layers.append(nn.Flatten())
+        else:
+            for width in problem.hidden:
+                layers += [nn.Linear(shape[0], width), nn.ReLU()]
+                shape = (width,)
+        network = nn.Sequential(*layers, nn.Linear(prod(shape), problem.data.classes))
+    require_memory(network, problem.nodes)
+    start = {
+        name: rng.normal(size=weight.shape) * (weight.ndim > 1) / weight[0].numel() ** 0.5
+        for name, weight in network.named_parameters()
+    }
+    network.load_state_dict({name: torch.tensor(array).float() for name, array in start.items()}, assign=True)
+    return network
+
+
+def require_memory(network: nn.Module, nodes: int) -> None:
+    """Every node's model is kept until the round's losses have decided who is hired."""
+    weights = sum(tensor.numel() for tensor in network.state_dict().values())
+    require_count("nodes times the model's weights", max(1, nodes * weights), MAX_WEIGHTS)
