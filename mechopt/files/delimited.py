@@ -9,6 +9,7 @@ import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from difflib import get_close_matches
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -166,7 +167,7 @@ def _parsing(encoding: str) -> Iterator[None]:
 def _find_header(text: str, columns: Sequence[str], width: int) -> tuple[str, int, list[str]]:
     """The separator, and the header's position and names. The separator is the one that gives the most names."""
     wanted = set(map(column_key, columns))
-    found, likeliest = [], [""]
+    found, seen = [], []
     for separator in _SEPARATORS:
         try:
             lines = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -178,7 +179,7 @@ def _find_header(text: str, columns: Sequence[str], width: int) -> tuple[str, in
             row = rows[position]
             if wanted:
                 is_header = wanted <= set(map(column_key, row))
-                likeliest = max(likeliest, row, key=lambda row: (len(wanted & set(map(column_key, row))), _width(row)))
+                seen.append(row)
             else:
                 is_header = below is not None and _count_numbers(rows[below]) >= width > _count_numbers(row)
             if is_header:
@@ -192,6 +193,13 @@ def _find_header(text: str, columns: Sequence[str], width: int) -> tuple[str, in
         return (separator if len(row) > 1 or "," in text else ","), position, row
     if not text.strip():
         raise InputError("the file is empty")
+
+    def likeness(row: list[str]) -> tuple[int, int, int]:
+        keys = [column_key(cell[:80]) for cell in row[:200]]
+        near = sum(bool(get_close_matches(name, keys, n=1, cutoff=0.75)) for name in sorted(wanted)[:10])
+        return len(wanted & set(map(column_key, row))), near, _width(row)
+
+    likeliest = max(seen, key=likeness, default=[""])
     for name in columns:
         if column_key(name) not in map(column_key, likeliest):
             raise InputError(f"no column is named {name!r}; {suggestion(name, [cell[:40] for cell in likeliest])}")

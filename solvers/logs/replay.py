@@ -14,7 +14,7 @@ from mechopt.formulations.arrays import Floats, Ints
 from mechopt.solvers.logs.tally import Curves, Tally, levels, ratio
 
 
-def replay(tally: Tally, reserves: Floats, fallback: float, prices: Floats) -> Curves:
+def _replay(tally: Tally, reserves: Floats, fallback: float, prices: Floats) -> Curves:
     """Take the highest bid for V. This assumes nothing about how values are distributed."""
     unsold = tally.below(tally.lots.top, reserves)
     return Curves(tally.shortfall(prices, reserves) - (reserves - fallback) * unsold, unsold)
@@ -22,7 +22,12 @@ def replay(tally: Tally, reserves: Floats, fallback: float, prices: Floats) -> C
 
 def second_price(tally: Tally, reserves: Floats, fallback: float) -> Curves:
     lots = tally.lots
-    return replay(tally, reserves, fallback, np.where(np.isinf(lots.second), lots.top, lots.second))
+    return _replay(tally, reserves, fallback, np.where(np.isinf(lots.second), lots.top, lots.second))
+
+
+def at_least(tally: Tally, reserves: Floats, fallback: float) -> Curves:
+    """The worst case where winners pay their bids: none of them would have paid more."""
+    return _replay(tally, reserves, fallback, tally.lots.top)
 
 
 def ascending(tally: Tally, reserves: Floats, fallback: float, alike: bool) -> Curves:

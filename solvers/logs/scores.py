@@ -88,7 +88,7 @@ class Scores:
             reserve=None if pick == AS_RUN else log.sign * float(self._reserves[pick]) + 0.0,
             gain=estimate(self._auctions),
             share=estimate(self._payments[:, self.baseline]),
-            payments=float(paid / self._auctions[0]),
+            payments=float(max(paid, 0) / self._auctions[0]),
             unsold=float(unsold / log.lots.scale.sum()),
         )
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.errors import InputError, require_count
+from mechopt.formulations.logs.lots import Lots
 from mechopt.formulations.logs.problem import BidLog
 from mechopt.solvers.logs import checks
 from mechopt.solvers.logs.choice import choose
 from mechopt.solvers.logs.first_price import first_price, markets, value_quantiles
-from mechopt.solvers.logs.replay import ascending, replay, second_price
+from mechopt.solvers.logs.replay import ascending, at_least, second_price
 from mechopt.solvers.logs.scores import AS_RUN, Policy, Scores
 from mechopt.solvers.logs.tally import Curves, Tally, levels
 
@@ -29,6 +30,7 @@ class Finding:
     """`naive` takes bids for values. `cautious` is the chosen reserve if no winner would have paid more than they did.
 
     `curve` (reserves, 4) holds each candidate, its gain on the whole log as a share, and that gain's interval.
+    `alike` says whether the bids pass for independent. `refuted` marks first-price bids that could not be unshaded.
     """
 
     chosen: Policy
@@ -39,6 +41,7 @@ class Finding:
     curve: Floats
     rivals_known: bool | None
     alike: bool | None
+    refuted: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,37 +75,55 @@ class ReserveSearch:
         reserves = np.unique([*quantiles, fallback, *named])
         shares = grid[np.minimum(np.searchsorted(quantiles, reserves), len(grid) - 1)]
 
+        lowest = int(np.searchsorted(reserves, fallback))
+
         def picks(curves: Curves) -> Ints:
-            # A reserve at which the log would have sold only a handful of lots rests on those alone.
-            sales = len(lots) * (1 - curves.unsold[0] / lots.scale.sum())
-            backed = np.count_nonzero(sales >= min(_FEWEST_SALES, len(lots) / 4))
-            end = max(backed, np.searchsorted(reserves, fallback) + 1)
+            end = max(_last_backed(lots, curves), lowest) + 1
             few = Curves(*(curve[: 1 + self.folds + _COPIES_FOR_CHOICE, :end] for curve in curves))
             return choose(reserves[:end], shares[:end], few, 1 + self.folds, len(lots), fallback)
 
+        chosen = picks(curves := model(tally, reserves, fallback))
+        refuted = log.rule == "first-price" and _rests_on_tail(lots, curves, fallback, lowest, chosen[0])
+        if refuted:
+            chosen = picks(curves := at_least(tally, reserves, fallback))
+        choices = [chosen]
+        if naive and log.rule != "second-price":
+            choices.append(picks(second_price(tally, reserves, fallback)))
+
         score = partial(Scores, log, tally, reserves, folds=self.folds, confidence=self.confidence, rng=rng)
-        curves = model(tally, reserves, fallback)
-        scores, chosen = score(curves), picks(curves)
-        replayed = picks(second_price(tally, reserves, fallback)) if naive and log.rule != "second-price" else None
-        best, cautious = scores.policy(chosen), None
-        simple = None if replayed is None else scores.policy(replayed)
+        scores, worst = score(curves), []
+        policies = list(map(scores.policy, choices))
         if log.rule == "ascending":
-            worst = score(replay(tally, reserves, fallback, lots.top))
-            cautious = worst.policy(chosen)
+            worst = list(map(score(at_least(tally, reserves, fallback)).policy, choices))
             if not alike:  # The log then bounds the winners' values, and no more.
-                best = _down_to(best, cautious)
-                if simple is not None and replayed is not None:
-                    simple = _down_to(simple, worst.policy(replayed))
+                policies = list(map(_down_to, policies, worst))
         return Finding(
-            chosen=best,
+            chosen=policies[0],
             baseline=scores.policy(np.full_like(chosen, scores.baseline)),
             as_run=scores.policy(np.full_like(chosen, AS_RUN)),
-            naive=simple,
-            cautious=cautious,
+            naive=policies[1] if len(policies) > 1 else None,
+            cautious=worst[0] if worst else None,
             curve=scores.curve(),
             rivals_known=known,
             alike=alike,
+            refuted=refuted,
         )
+
+
+def _last_backed(lots: Lots, curves: Curves) -> int:
+    """A reserve at which the log would have sold only a handful of lots rests on those alone, and is not tried."""
+    sales = len(lots) * (1 - curves.unsold[0] / lots.scale.sum())
+    return int(np.count_nonzero(sales >= min(_FEWEST_SALES, len(lots) / 4))) - 1
+
+
+def _rests_on_tail(lots: Lots, curves: Curves, fallback: float, lowest: int, pick: int) -> bool:
+    """Whether unshading says to give up most sales, and that a handful of lots would earn half of the best revenue.
+
+    Equilibrium bids are bounded by the mean of the best rival value. Bids with a long tail of their own imply values
+    with no mean, and ever larger gains from ever higher reserves.
+    """
+    sold, revenue = lots.scale.sum() - curves.unsold[0], lots.scale @ (lots.top - fallback) + curves.gain[0]
+    return bool(sold[pick] < sold[lowest] / 4 and revenue[_last_backed(lots, curves)] > revenue[pick] / 2)
 
 
 def _down_to(policy: Policy, worst: Policy) -> Policy:

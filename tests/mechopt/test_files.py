@@ -8,6 +8,7 @@ import pytest
 import mechopt as mo
 from mechopt.files import archive
 from mechopt.files.mechanisms import KINDS
+from mechopt.files.schema import Schema, parsed
 from mechopt.files.tables import read_table
 from tests.support.problems import ROOT, alike, grid
 
@@ -79,11 +80,51 @@ def test_toml_and_python_state_the_same_problem(write):
         ("[[bidders]]\ncount = 2", "values are missing"),
         ("[prior]\nprofiles = [[[1], [2]]]", "2 values"),
         ("items = 3", "not valid TOML"),
+        ("costs = 1,5", "costs = 1,5; write numbers like"),
+        ("demand = \u201cunit\u201d", "straight quotation marks"),
+        ("demand = unit", "put text in quotation marks"),
+        ("subsidies = True", "lower case"),
+        (r'name = "C:\Users"', "single quotes"),
+        pytest.param("costs = " + "9" * 5000, "not valid TOML", id="long number"),
+        pytest.param("costs = " + "[" * 60 + "]" * 60, "nested at most", id="deep list"),
     ],
 )
 def test_a_bad_problem_file_names_the_place_and_the_cause(write, body, message):
     with pytest.raises(mo.InputError, match=rf"file\.toml: .*{message}"):
         mo.load_problem(write(HEAD + body))
+
+
+def test_a_misspelt_kind_and_a_table_in_place_of_a_problem(write):
+    with pytest.raises(mo.InputError, match="unknown key 'Kind'; did you mean 'kind'"):
+        mo.load_problem(write('Kind = "auction"'))
+    with pytest.raises(mo.InputError, match="is a table"):
+        mo.load_problem(write("id,bid\n1,5\n", "log.csv"))
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"parts": [{"size": 1}, {"sise": 1}]}, r"parts\[1\]: unknown key 'sise'; did you mean 'size'"),
+        ({"parts": [{}]}, r"parts\[0\]: the key 'size' is missing"),
+        ({"parts": [{"size": [1, "x"]}]}, r"parts\[0\].size\[1\] should be a valid integer, not 'x'"),
+        ({"parts": [{"size": "x"}]}, "size should be a valid integer or a valid list, not 'x'"),
+    ],
+)
+def test_a_fault_in_a_nested_table_is_placed(entry, message):
+    class Part(Schema):
+        size: int | list[int]
+
+    class Whole(Schema):
+        parts: list[Part] | None = None
+
+    with pytest.raises(mo.InputError, match=message):
+        parsed(Whole, entry)
+
+
+def test_samples_can_be_filtered(write):
+    write("item,bid\nlamp,1\ndesk,9\nLamp,2\n", "log.csv")
+    body = '[[bidders]]\nvalues = { file = "log.csv", column = "bid", where = { item = "lamp" } }'
+    assert mo.load_problem(write(HEAD + body)).bidders == alike(mo.Finite([1, 2]), 1, 2).bidders
 
 
 @pytest.mark.parametrize(

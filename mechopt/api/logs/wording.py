@@ -30,11 +30,13 @@ def policy_name(log: BidLog, reserve: float | None) -> str:
 
 def assumptions(log: BidLog, finding: Finding) -> str:
     values = "costs" if log.procurement else "values"
-    if log.rule == "second-price":
+    if finding.refuted:
+        reading = "no bid is made at a loss"
+    elif log.rule == "second-price":
         reading = f"each bid is its bidder's private {values[:-1]}"
     else:
         reading = f"symmetric bidders with independent private {values}" + " given the lot" * (not finding.alike)
-    if log.rule == "first-price":
+    if log.rule == "first-price" and not finding.refuted:
         knowing = "knowing" if finding.rivals_known else "not knowing"
         reading += f", risk-neutral and in equilibrium, {knowing} how many bid"
     elif log.rule == "ascending":
@@ -46,7 +48,12 @@ def assumptions(log: BidLog, finding: Finding) -> str:
 
 def cautions(log: BidLog, finding: Finding) -> list[str]:
     lots, notes = log.lots, []
-    if finding.alike is False:
+    if finding.refuted:
+        notes.append(
+            "The best bids are too spread out for an equilibrium: unshaded, a handful of lots would hold most of "
+            "the value. So no bid is unshaded, and each gain is a floor. Check the rule, or add an appraisal."
+        )
+    elif finding.alike is False:
         remedy = "A filter or a better appraisal would help."
         differ = "Bids in one auction move together, so lots differ in ways that the log does not show."
         if log.rule == "first-price":

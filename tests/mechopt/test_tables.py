@@ -1,0 +1,136 @@
+import csv
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import mechopt as mo
+from mechopt.files import delimited, numerals
+from mechopt.files.tables import csv_text, read_table
+from tests.support.problems import ROOT
+
+OMIE = ROOT.parent / "shared" / "data" / "omie" / "OfferAndDemandCurve_1_20090102.TXT"
+
+
+@pytest.fixture
+def table(tmp_path):
+    def table(text, name="t.csv", **options):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(tmp_path / name, ["bid"], **options)
+
+    return table
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(
+    st.lists(st.integers(-(10**13), 10**13), min_size=1, max_size=5),
+    st.sampled_from([".,", ",.", ", ", ",\u202f", ".'"]),
+    st.sampled_from(["{}", "${}", "{} €", "CHF {}", "R$ {}", "{} kr"]),
+)
+def test_money_reads_back_however_it_is_spelt(cents, marks, form):
+    cells = [form.format(f"{amount / 100:,.2f}".translate(str.maketrans(".,", marks))) for amount in cents]
+    assert numerals.read_as(np.array(cells), marks[0]).tolist() == [amount / 100 for amount in cents]
+
+
+def test_other_spellings(table):
+    sheet = table("id;bid\n1;(1,200.50)\n2;-$3\n3;\u22124\n4;1,23,456\n5;.5\n6;N/A\n7;\n")
+    expected = [-1200.5, -3, -4, 123456, 0.5, np.nan, np.nan]
+    assert sheet.numbers(["bid"], signed=True, blanks=True).ravel() == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,bid\n1,$5\n2,€5\n", r"in \$ and €"),
+        ("id;bid\n1;1,5\n2;2,5\n3;1.5\n", "row 4.*',' as the decimal mark"),
+        ("id;bid\n1;12 34\n", "not a number"),
+        ("id;bid\n1;5%\n", "not a number"),
+        ("id;bid\n1;1_000\n", "not a number"),
+        ("id;bid\n1;1e999\n", "infinite"),
+        ('id,bid\n1,"5\n6"\n', "not a number"),
+        ('id,note,bid\n1,"big,5\n2,fine,6\n3,"small,7\n', "row 2: a quotation mark is left open"),
+        ('id,bid\n1,5\n"2,6\n3,7\n', "quotation mark is left open"),
+        ("id,bid\n1,5\x006\n", "zero bytes"),
+        ("id,bid\n1,5\n".encode("utf-16"), "utf-16"),
+        ("Sales, March, north, final, v2\nid;bids\n1;5\n", "did you mean 'bids'"),
+    ],
+)
+def test_what_could_be_misread_is_refused(table, text, message):
+    with pytest.raises(mo.InputError, match=message):
+        table(text).numbers(["bid"])
+
+
+def test_a_cell_may_span_lines(table):
+    assert table('id,note,bid\n1,"red, large\nused",5\n2,,6\n').numbers(["bid"]).ravel().tolist() == [5, 6]
+
+
+def test_pieces_join_up(table, monkeypatch):
+    monkeypatch.setattr(delimited, "_CELLS_AT_ONCE", 8)
+    monkeypatch.setattr(delimited, "_HEAD_CHARACTERS", 40)
+    lines = [f"{row};{row}.000" if row % 7 else "" for row in range(2, 60)]
+    sheet = table("\n".join(["id;bid", *lines, "60;0,5"]))
+    assert sheet.cells.index.tolist() == sheet.numbers(["id"]).ravel().tolist()
+    assert sheet.numbers(["bid"])[[0, -1], 0].tolist() == [2000, 0.5]
+    for row in range(2, 12):
+        for surplus in (";9", ";9;9", ";;9"):
+            with pytest.raises(mo.InputError, match="more cells"):
+                table("\n".join(["id;bid", *(f"{k};1{surplus * (k == row)}" for k in range(2, 12))]))
+
+
+@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_CHARACTERS", "MAX_COLUMNS"])
+def test_limits_hold_inside_gzip(table, monkeypatch, limit):
+    monkeypatch.setattr(delimited, limit, 1)
+    with pytest.raises(mo.TooLargeError):
+        table(gzip.compress(b"id,bid\n1,2\n3,4\n"), "t.csv.gz")
+
+
+SHOPS = "Shop;hour;code;bid\nNorth  End;1;12345678901234567891;1\nnorth end;2,0;12345678901234567892;2\nSouth;02;x;3\n"
+
+
+@pytest.mark.parametrize(
+    ("conditions", "bids"),
+    [
+        ({}, [1, 2, 3]),
+        ({"shop": " NORTH END"}, [1, 2]),
+        ({"hour": 2}, [2, 3]),
+        ({"hour": ["1.0", 2], "shop": ["south"]}, [3]),
+        ({"code": 12345678901234567892}, [2]),
+    ],
+)
+def test_a_filter_forgives_spelling(table, conditions, bids):
+    assert table(SHOPS).where(conditions).numbers(["bid"]).ravel().tolist() == bids
+
+
+@pytest.mark.parametrize(
+    ("text", "conditions", "message"),
+    [
+        (SHOPS, {"shop": ["north end", "Suoth"]}, "no row has 'Suoth'.*did you mean 'South'"),
+        (SHOPS, {"shop": "south", "hour": 1}, "no row meets all"),
+        (SHOPS, {"shops": 1}, "no column is named"),
+        (SHOPS, {"hour": {"above": 1}}, "a value or a list"),
+        ("size;bid\n1.000;5\n1;6\n", {"size": 1}, "row 2.*ambiguous"),
+    ],
+)
+def test_a_doubtful_filter_is_refused(table, text, conditions, message):
+    with pytest.raises(mo.InputError, match=message):
+        table(text).where(conditions)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_written_text_starts_no_formula_whatever_the_separator_expected(separator):
+    texts = ["=1+1", " @SUM(A1)", "-2", "a;=1", "a\t+1", "a\r=1", 'a;"=1']
+    written = csv_text(pd.DataFrame({"=name": texts, "number": 1.5}))
+    cells = [cell for row in csv.reader(io.StringIO(written), delimiter=separator) for cell in row]
+    assert [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))] == []
+    assert csv_text(pd.DataFrame({"x": [-1.5], "y": ["a-b"]})) == "x,y\n-1.5,a-b\n"
+
+
+@pytest.mark.skipif(not OMIE.exists(), reason="needs the public data")
+def test_the_omie_file_reads_as_published():
+    columns = ["Energía Compra/Venta", "Precio Compra/Venta"]
+    offers = read_table(OMIE, columns, encoding="latin-1", decimal=",").where({"Ofertada (O)/Casada (C)": "O"})
+    assert (len(offers), offers.numbers(columns)[0].tolist()) == (1241, [3922, 18.03])
