@@ -1,0 +1,1 @@
+"""Two-sided markets: buyers and sellers with smooth utilities and costs, and books of step orders."""

@@ -1,0 +1,186 @@
+"""A market in which every buyer may buy from every seller."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import Bools, Floats, amounts, frozen
+from mechopt.formulations.errors import InputError, TooLargeError
+from mechopt.formulations.markets.traders import Function, Functions, LogUtility, PowerCost
+from mechopt.formulations.problem import Problem
+
+MAX_PAIRS = 25_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """All that is public: bounds on each pair, (buyers, sellers), and each seller's capacity.
+
+    `upper` is 0 for a pair that may not trade.
+    """
+
+    lower: Floats
+    upper: Floats
+    capacity: Floats
+
+    def fit(self, quantities: Floats) -> Floats:
+        """The quantities within their bounds, with what is above the floor cut in proportion to fit each capacity."""
+        above = quantities.clip(self.lower, self.upper) - self.lower
+        room, asked = np.maximum(self.capacity - self.lower.sum(axis=0), 0), above.sum(axis=0)
+        return np.asarray(self.lower + above * np.divide(room, asked, out=np.ones(len(room)), where=asked > room))
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class DoubleAuction(Problem):
+    """Choose q (buyers, sellers) to maximise sum_p U_p(q_p.) - sum_k C_k(q_.k): Zhuang et al.'s (17).
+
+    `buyers` is a `LogUtility` or a concave function for each, and `sellers` a `PowerCost` or a convex one for each.
+    Seller k sells at most `capacity[k]` in all and `max_quality[k]` to one buyer. Buyer p takes at least
+    `min_quality[p]` from each seller that `allowed` lets it trade with, and nothing from one that cannot offer so much.
+    """
+
+    kind: ClassVar[str] = "double-auction"
+
+    buyers: LogUtility | Functions
+    sellers: PowerCost | Functions
+    limits: Limits
+    buyer_names: tuple[str, ...]
+    seller_names: tuple[str, ...]
+    notes: tuple[str, ...]
+    name: str
+
+    def __init__(
+        self,
+        buyers: LogUtility | Sequence[Function],
+        sellers: PowerCost | Sequence[Function],
+        *,
+        capacity: ArrayLike = np.inf,
+        max_quality: ArrayLike = np.inf,
+        min_quality: ArrayLike = 0.0,
+        allowed: ArrayLike = True,
+        buyer_names: Sequence[str] | None = None,
+        seller_names: Sequence[str] | None = None,
+        notes: Sequence[str] = (),
+        name: str = "double auction",
+    ) -> None:
+        shape = _count("buyers", buyers, LogUtility), _count("sellers", sellers, PowerCost)
+        require_pairs(*shape)
+        floor = _each("min_quality", amounts("min_quality", min_quality), shape[:1], "buyer")[:, None]
+        capacity, top = seller_limit("capacity", capacity, shape[1]), seller_limit("max_quality", max_quality, shape[1])
+        permitted = _each("allowed", flags("allowed", allowed), shape, "pair of buyer and seller")
+        good_enough = (floor <= top) & (top > 0)
+        if shut_out := int((permitted & ~good_enough & (floor > 0)).sum()):
+            notes = (*notes, f"{shut_out:,} pairs do not trade, as the seller cannot reach the buyer's least quality.")
+        lower = np.where(permitted & good_enough, floor, 0.0)
+        upper = np.where(permitted & good_enough & (capacity > 0), top, 0.0)
+        values = {
+            "buyers": buyers if isinstance(buyers, LogUtility) else Functions(buyers, "buyer", shape[1]),
+            "sellers": sellers if isinstance(sellers, PowerCost) else Functions(sellers, "seller", shape[0]),
+            "limits": Limits(frozen(lower), frozen(upper), frozen(capacity)),
+            "buyer_names": _names("buyer", buyer_names, shape[0]),
+            "seller_names": _names("seller", seller_names, shape[1]),
+            "notes": tuple(notes),
+            "name": name,
+        }
+        for field, value in values.items():
+            object.__setattr__(self, field, value)
+        self._require_an_optimum()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.buyers), len(self.sellers)
+
+    @cached_property
+    def built_in(self) -> tuple[LogUtility, PowerCost] | None:
+        """Both sides, unless one has the user's own functions."""
+        if isinstance(self.buyers, LogUtility) and isinstance(self.sellers, PowerCost):
+            return self.buyers, self.sellers
+        return None
+
+    def welfare(self, quantities: Floats) -> float:
+        return float(self.buyers.values(quantities).sum() - self.sellers.values(quantities).sum())
+
+    def bids(self, quantities: Floats) -> tuple[Floats, Floats]:
+        """What price-takers bid when quoted `quantities`: buyers B = q dU/dq, and sellers s = (dC/dq) / q."""
+        asks = np.divide(self.sellers.marginals(quantities), quantities, out=np.zeros(self.shape), where=quantities > 0)
+        return quantities * self.buyers.marginals(quantities), asks
+
+    def describe(self) -> str:
+        buyers, sellers = self.shape
+        parts = [f"{buyers:,} buyer{'s' * (buyers > 1)} and {sellers:,} seller{'s' * (sellers > 1)}"]
+        if closed := int((self.limits.upper == 0).sum()):
+            parts.append(f"{closed:,} of {buyers * sellers:,} pairs closed")
+        features = {
+            "capacities": np.isfinite(self.limits.capacity).any(),
+            "quality caps": ((self.limits.upper > 0) & np.isfinite(self.limits.upper)).any(),
+            "a quality floor": self.limits.lower.any(),
+            "functions of your own": self.built_in is None,
+        }
+        return ", ".join(parts + [feature for feature, present in features.items() if present])
+
+    def __repr__(self) -> str:
+        return f"<DoubleAuction {self.name!r}: {self.describe()}>"
+
+    def _require_an_optimum(self) -> None:
+        limits, needed = self.limits, self.limits.lower.sum(axis=0)
+        if (short := needed > limits.capacity * (1 + 2e-14)).any():
+            seller = int(short.argmax())
+            raise InputError(
+                f"the quality floor needs {needed[seller]:g} from {self.seller_names[seller]!r}, "
+                f"whose capacity is {limits.capacity[seller]:g}"
+            )
+        if self.built_in is not None:
+            buyers, sellers = self.built_in
+            wanted = (np.isinf(limits.upper) & (buyers.intention * buyers.sensitivity > 0)[:, None]).any(axis=0)
+            free = (sellers.cost + sellers.congestion + sellers.unit_cost == 0) & np.isinf(limits.capacity)
+            if (endless := wanted & free).any():
+                name = self.seller_names[int(endless.argmax())]
+                raise InputError(f"{name!r} has no cost and no capacity, so welfare has no maximum")
+
+
+def require_pairs(buyers: int, sellers: int) -> None:
+    if buyers * sellers > MAX_PAIRS:
+        raise TooLargeError(
+            f"{buyers:,} buyers and {sellers:,} sellers make too many pairs; the limit is {MAX_PAIRS:,}"
+        )
+
+
+def flags(name: str, given: ArrayLike) -> Bools:
+    with suppress(ValueError):
+        if (array := np.asarray(given)).dtype == bool or (array.dtype.kind in "iuf" and np.isin(array, (0, 1)).all()):
+            return array.astype(bool)
+    raise InputError(f"{name} must hold only True and False, in rows of equal length")
+
+
+def _count(side: str, traders: Any, built_in: type) -> int:
+    if not isinstance(traders, built_in | Sequence) or isinstance(traders, str):
+        raise InputError(f"{side} must be a {built_in.__name__} or a list of functions, not {type(traders).__name__}")
+    if not (count := len(traders)):  # type: ignore[arg-type]
+        raise InputError(f"there are no {side}")
+    return count
+
+
+def _each(name: str, array: Any, shape: tuple[int, ...], owner: str) -> Any:
+    if array.shape not in ((), shape):
+        raise InputError(f"{name} must be one value, or one for each {owner}: shape {shape}, not {array.shape}")
+    return np.broadcast_to(array, shape)
+
+
+def seller_limit(name: str, numbers: Any, sellers: int) -> Floats:
+    """An amount for each seller, where infinity or None means no limit."""
+    given = _each(name, np.asarray(numbers, dtype=object), (sellers,), "seller")
+    endless = np.array([number is None or (np.isscalar(number) and number == np.inf) for number in given])
+    return np.where(endless, np.inf, amounts(name, np.where(endless, 0.0, given)))
+
+
+def _names(side: str, names: Sequence[str] | None, count: int) -> tuple[str, ...]:
+    if names is None:
+        return tuple(f"{side} {position + 1}" for position in range(count))
+    if len(names) != count:
+        raise InputError(f"there are {count} {side}s, but {len(names)} names for them")
+    return tuple(map(str, names))

@@ -1,0 +1,72 @@
+"""The social-welfare program of a double auction, in CVXPY."""
+
+from typing import Any
+
+import numpy as np
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.errors import InputError
+from mechopt.formulations.markets.double_auction import DoubleAuction
+
+
+class WelfareModel:
+    """Zhuang et al.'s (17): maximise utility of demand less cost of supply, where the two agree for every pair.
+
+    `quantities` is the (buyers, sellers) expression on which to write constraints of your own. The variables behind
+    it are multiples of `scale`, and the objective of `problem` is a multiple of `money`.
+    """
+
+    def __init__(self, market: DoubleAuction) -> None:
+        import cvxpy as cp
+
+        limits, sizes = market.limits, _sizes(market)
+        self.scale: Floats = np.where(sizes > 0, sizes, sizes.max() or 1.0)
+        self.money = _turnover(market, sizes)
+        demand, supply = cp.Variable(market.shape, name="demand"), cp.Variable(market.shape, name="supply")
+        self.quantities: Any = cp.multiply(self.scale, supply)
+
+        self._capped, self._limited = np.isfinite(limits.upper), np.flatnonzero(np.isfinite(limits.capacity))
+        # Each row is divided by the larger of its two sides, since a limit may be far out of reach.
+        self._tops = np.maximum(limits.upper, self.scale)[self._capped]
+        self._totals = np.maximum(limits.capacity, self.scale.sum(axis=0))[self._limited]
+        self._rows = {"clearing": demand == supply, "floor": supply >= limits.lower / self.scale}
+        if self._capped.any():
+            self._rows["cap"] = self.quantities[self._capped] / self._tops <= limits.upper[self._capped] / self._tops
+        if len(self._limited):
+            sold = cp.sum(self.quantities[:, self._limited], axis=0)
+            self._rows["capacity"] = sold / self._totals <= limits.capacity[self._limited] / self._totals
+        welfare = market.buyers.expression(demand, self.scale, self.money)
+        welfare -= market.sellers.expression(supply, self.scale, self.money)
+        self.problem: Any = cp.Problem(cp.Maximize(welfare), list(self._rows.values()))
+
+    def prices(self) -> tuple[Floats, Floats, Floats]:
+        """From the duals of a solved model: buyers' and sellers' unit prices, and the price of each capacity."""
+        if self._rows["clearing"].dual_value is None:
+            raise InputError("the model has no solution loaded; solve it first")
+        duals = {name: self.money * np.asarray(row.dual_value) for name, row in self._rows.items()}
+        paid, rents = duals["clearing"] / self.scale, np.zeros(self.scale.shape[1])
+        rents[self._limited] = duals.get("capacity", 0) / self._totals
+        received = paid - rents + duals["floor"] / self.scale
+        received[self._capped] -= duals.get("cap", 0) / self._tops
+        return paid, received, rents
+
+
+def _sizes(market: DoubleAuction) -> Floats:
+    """About the most that each pair could trade, which keeps the solver's numbers near 1."""
+    limits, sizes = market.limits, np.ones(market.shape)
+    if market.built_in is not None:
+        buyers, sellers = market.built_in
+        a, top = buyers.intention[:, None], (buyers.intention * buyers.sensitivity)[:, None]
+        # Marginal utility is at most a b and at most a / q, and must cover each term of the marginal cost.
+        with np.errstate(all="ignore"):
+            sizes = a / sellers.unit_cost
+            for weight, power in ((sellers.cost, sellers.exponent), (sellers.congestion, 2)):
+                sizes = np.fmin(sizes, np.fmin((top / weight) ** (1 / (power - 1)), (a / weight) ** (1 / power)))
+        sizes = np.where(top > 0, sizes, 0)
+    return np.asarray(np.maximum(np.minimum(sizes, np.minimum(limits.upper, limits.capacity)), limits.lower))
+
+
+def _turnover(market: DoubleAuction, sizes: Floats) -> float:
+    """Near what one pair's trade is worth."""
+    worth = np.abs(market.buyers.values(sizes)).sum() + np.abs(market.sellers.values(market.limits.lower)).sum()
+    return float(worth / np.sqrt(sizes.size)) if 0 < worth < np.inf else 1.0

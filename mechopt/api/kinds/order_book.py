@@ -1,0 +1,20 @@
+"""An order book is cleared, compared under each rule, and exported."""
+
+from typing import TYPE_CHECKING
+
+from mechopt.api.markets.book_comparison import compare as compare
+from mechopt.api.markets.books import solve as solve
+from mechopt.files.disk import PathLike
+from mechopt.formulations.markets.book_model import BookModel
+from mechopt.formulations.markets.order_book import OrderBook
+
+if TYPE_CHECKING:
+    from mechopt.api.export import Exported
+
+
+def export(problem: OrderBook, path: PathLike) -> "Exported":
+    from mechopt.api.export import export_program
+
+    built = BookModel(problem)
+    notes = ["Orders are numbered from 0.", *[f"Each fill is a multiple of {built.lot:g}."] * (built.lot != 1)]
+    return export_program(built.program, path, built.money, notes)

@@ -1,0 +1,1 @@
+"""What the verbs return for double auctions and order books."""

@@ -1,0 +1,146 @@
+"""The welfare optimum beside the iterative auction, with traders who take prices and traders who do not."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+from mechopt.api.markets.choice import add_rows
+from mechopt.api.markets.trades import MarketSolution, audited, lost, solve, tidy
+from mechopt.formulations.errors import require_positive
+from mechopt.formulations.markets.double_auction import DoubleAuction
+from mechopt.report.page import Page, Result, amount
+from mechopt.solvers.base import Deadline
+from mechopt.solvers.markets.strategy import Side, sustained_deviation
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_CONIC_PAIRS = 2_500
+_SIDES: tuple[Side, Side] = ("buyer", "seller")
+
+
+@dataclass(frozen=True)
+class MarketRow:
+    """`gap` is the share of the optimal welfare lost. A strategic `trader` multiplies its bids by `factor`."""
+
+    name: str
+    status: str
+    welfare: float
+    gap: float
+    broker_surplus: float
+    max_ir_violation: float
+    rounds: int | None
+    seconds: float
+    trader: str | None = None
+    factor: float | None = None
+    gain: float | None = None
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MarketComparison(Result):
+    """`solutions` has each row's whole outcome by name. `upper_bound` is the optimal welfare."""
+
+    problem: DoubleAuction
+    upper_bound: float
+    rows: list[MarketRow]
+    solutions: dict[str, MarketSolution]
+    notes: list[str]
+    status: str
+    seconds: float
+
+    @property
+    def strategic_gain(self) -> float:
+        """The most that one trader was found to gain by lying in every round: a lower bound."""
+        return max(row.gain or 0.0 for row in self.rows)
+
+    @property
+    def strategic_gap(self) -> float:
+        """The largest share of welfare that one of those lies destroys."""
+        return max((row.gap for row in self.rows if row.trader), default=0.0)
+
+    def last_round_gain(self) -> dict[str, float]:
+        gains = self.solutions["exact"].last_round_gains
+        return {side: float(gain.max()) for side, gain in zip(_SIDES, gains, strict=True)}
+
+    def records(self) -> list[dict[str, Any]]:
+        return [asdict(row) for row in self.rows]
+
+    def to_dict(self) -> dict[str, Any]:
+        names = ("status", "seconds", "upper_bound", "strategic_gain", "strategic_gap", "notes")
+        found = {name: getattr(self, name) for name in names}
+        return found | {"last_round_gain": self.last_round_gain(), "rows": self.records()}
+
+    def page(self) -> Page:
+        exact, last = self.solutions["exact"], self.last_round_gain()
+        turnover = exact.buyer_payments.sum()
+        summary = [
+            self.problem.describe(),
+            f"Optimal welfare {amount(self.upper_bound)} ({'exact' if exact.status == 'optimal' else 'approximate'}).",
+        ]
+        rows = [
+            [
+                row.name,
+                amount(row.welfare),
+                f"{row.gap:.2%}" if row.gap >= 1e-4 else f"{row.gap:.0e}" if row.gap > 1e-14 else "0",
+                tidy(row.broker_surplus, 100 * turnover),
+                tidy(row.max_ir_violation, 100 * turnover),
+                "" if row.gain is None else amount(row.gain, digits=4),
+                "" if row.rounds is None else f"{row.rounds:,}",
+                f"{row.seconds:.2g}",
+                row.status.replace("_", " "),
+            ]
+            for row in self.rows
+        ]
+        lies = [
+            f"{row.name.capitalize()}: {row.trader} multiplies its bids by {row.factor:.4g} in every round, and gains "
+            f"{row.gain:.4g}, while welfare falls by {row.gap:.2%}."
+            for row in self.rows
+            if row.trader
+        ]
+        lies.append(
+            f"Changing only its last bids, a buyer gains {tidy(last['buyer'], 0)} (a lower bound) and a seller "
+            f"{tidy(last['seller'], 0)} (exact). The auction is efficient only for price-takers."
+        )
+        header = ["method", "welfare", "gap", "broker keeps", "worst loss", "liar gains", "rounds", "seconds", "basis"]
+        return Page(self.problem.name, summary, header, rows, [*lies, *self.notes])
+
+    def figures(self) -> dict[str, "Figure"]:
+        from mechopt.report.markets import market_figures, welfare_bars
+
+        auction = self.solutions.get("iterative", self.solutions["exact"])
+        bars = welfare_bars({row.name: row.welfare for row in self.rows}, self.upper_bound)
+        return {"welfare": bars} | market_figures(self.problem, auction.quantities, auction.history, self.upper_bound)
+
+
+def compare(problem: DoubleAuction, solvers: Any = (), *, time_limit: float | None = None) -> MarketComparison:
+    require_positive("time_limit", time_limit)
+    started, deadline = perf_counter(), Deadline(time_limit)
+    exact = solve(problem, time_limit=time_limit and time_limit / 2)
+    best = exact.welfare if exact.upper_bound is None else exact.upper_bound
+    solutions = {"exact": exact}
+    small = problem.built_in is not None and exact.quantities.size <= _MOST_CONIC_PAIRS
+    notes = add_rows(solutions, partial(solve, problem), [*["conic"] * small, "iterative"], solvers, deadline)
+    notes += dict.fromkeys([*exact.remarks(), *(note for solution in solutions.values() for note in solution.notes)])
+    rows = [_row(name, solution, best) for name, solution in solutions.items()]
+    honest = solutions.get("iterative")
+    for side in _SIDES if honest and honest.status != "not_converged" else ():
+        begun, name = perf_counter(), f"strategic {side}"
+        if (lie := sustained_deviation(problem, exact, side, deadline.share(0.5 if side == "buyer" else 1))) is None:
+            notes.append(f"No {side} was found to gain by scaling its bids in every round.")
+            continue
+        solutions[name] = audited(problem, lie.trade, perf_counter() - begun)
+        trader = (problem.buyer_names if side == "buyer" else problem.seller_names)[lie.trader]
+        row = _row(name, solutions[name], best)
+        rows.append(replace(row, status="lie, by search", rounds=None, trader=trader, factor=lie.factor, gain=lie.gain))
+    if problem.limits.lower.any():
+        notes.append("The quality floor forces trade, so a seller can name its price: no mark-up is the best.")
+    if deadline.passed:
+        notes.append("The time limit cut the search for lies short.")
+    status = "time_limit" if deadline.passed else exact.status
+    return MarketComparison(problem, best, rows, solutions, notes, status, perf_counter() - started)
+
+
+def _row(name: str, solution: MarketSolution, best: float) -> MarketRow:
+    audit = solution.broker_surplus, solution.max_ir_violation, solution.rounds, solution.seconds
+    return MarketRow(name, solution.status, solution.welfare, lost(solution.welfare, best), *audit)

@@ -1,0 +1,1 @@
+"""Clearing two-sided markets, and auditing the result."""

@@ -1,0 +1,78 @@
+"""The iterative double auction."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.errors import require_count, require_positive
+from mechopt.formulations.markets.double_auction import DoubleAuction
+from mechopt.solvers.base import Deadline
+from mechopt.solvers.markets.broker import Bidding, Broker
+from mechopt.solvers.markets.trade import Status, Trade
+from mechopt.solvers.progress import task
+
+MOST_RECORDED_PAIRS = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Iterative:
+    """Traders bid on quoted quantities until the prices in their bids agree to within `tolerance`, relatively.
+
+    With `probing` off, every round is the plain q = sqrt(B / s), which is slow where bids are nearly flat.
+    """
+
+    tolerance: float = 1e-9
+    max_rounds: int = 1000
+    probing: bool = True
+    time_limit: float | None = None
+
+    def __post_init__(self) -> None:
+        require_positive("tolerance", self.tolerance)
+        require_count("max_rounds", self.max_rounds)
+        require_positive("time_limit", self.time_limit)
+
+    def clear(self, market: DoubleAuction, start: Floats | None = None, bidding: Bidding | None = None) -> Trade:
+        """The first quote is `start`, or 1 for every pair. Traders take prices as given, unless `bidding` differs.
+
+        The welfare in the history is an onlooker's figure: the broker is never told it.
+        """
+        deadline, history = Deadline(self.time_limit), defaultdict(list)
+        broker = Broker(bidding or market.bids, market.limits, self.probing)
+        with task("Running the auction") as advance:
+            for number, now in enumerate(broker.rounds(np.ones(market.shape) if start is None else start)):
+                q = now.quantities
+                entry = {
+                    "welfare": market.welfare(q),
+                    "mismatch": now.mismatch,
+                    "volume": q.sum(),
+                    "paid": np.vdot(q, now.buyer_prices),
+                    "received": np.vdot(q, now.seller_prices),
+                    "quotes": now.quotes,
+                }
+                if q.size <= MOST_RECORDED_PAIRS:
+                    entry |= {"quantities": q, "buyer_prices": now.buyer_prices, "seller_prices": now.seller_prices}
+                for name, value in entry.items():
+                    history[name].append(value)
+                if now.mismatch <= self.tolerance or number == self.max_rounds or deadline.passed:
+                    break
+                advance()
+        status: Status = "converged"
+        notes: tuple[str, ...] = ()
+        if now.mismatch > self.tolerance:
+            status = "not_converged" if number == self.max_rounds else "time_limit"
+            notes = (
+                f"The auction has not converged: after {number:,} rounds, the prices in one pair's bids still differ "
+                f"by {now.mismatch:.2g} of their sum. These are the last round's quantities and prices.",
+            )
+        return Trade(
+            np.where(now.idle, 0.0, q),
+            now.buyer_prices,
+            now.seller_prices,
+            now.capacity_prices,
+            status,
+            "iterative auction",
+            history={name: np.array(values) for name, values in history.items()},
+            notes=notes,
+        )

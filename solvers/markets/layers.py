@@ -1,0 +1,61 @@
+"""Zhuang et al.'s two layers: users sort themselves into groups, and each group's server sells its model."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import Floats, frozen
+from mechopt.formulations.errors import InputError
+from mechopt.formulations.markets.double_auction import DoubleAuction, seller_limit
+from mechopt.formulations.markets.traders import Function, LogUtility, PowerCost
+
+if TYPE_CHECKING:
+    from mechopt.formulations.populations.groups import GroupGame
+
+
+class ModelMarket(DoubleAuction):
+    """A double auction with a seller for each group of `game`, at the equilibrium that the game's start leads to.
+
+    A model's loss is its error rate, 1 - accuracy, so the best quality that its server can sell is 1 / loss. A group
+    with less than one user has no model. `settings` are those of a `DoubleAuction`.
+    """
+
+    game: "GroupGame"
+    shares: Floats
+    accuracy: Floats
+    max_quality: Floats
+
+    def __init__(
+        self,
+        game: "GroupGame",
+        buyers: LogUtility | Sequence[Function],
+        sellers: PowerCost | Sequence[Function],
+        *,
+        max_quality: ArrayLike = np.inf,
+        **settings: Any,
+    ) -> None:
+        from mechopt.formulations.populations.groups import GroupGame
+        from mechopt.solvers.dynamics.groups import group_equilibrium
+
+        if not isinstance(game, GroupGame):
+            raise InputError(f"the lower layer must be a GroupGame, not {type(game).__name__}")
+        if len(sellers) != len(game.groups):
+            raise InputError(f"each of the {len(game.groups)} groups needs one seller, but there are {len(sellers)}")
+        shares = group_equilibrium(game).shares[0]
+        trained = game.users * shares >= 1 - 1e-9
+        accuracy = np.where(trained, game.accuracy(game.users * shares).clip(0, 1), 0.0)
+        with np.errstate(divide="ignore"):
+            reached = np.where(accuracy > 0, 1 / (1 - accuracy), 0.0)
+        best = np.minimum(reached, seller_limit("max_quality", max_quality, len(shares)))
+        notes = [*settings.pop("notes", ()), *game.caveats(shares)]
+        notes += ["A model with no error puts no cap on quality."] * bool(np.isinf(reached).any())
+        settings["seller_names"] = settings.get("seller_names") or game.groups
+        super().__init__(buyers, sellers, max_quality=best, notes=notes, **settings)
+        found = {"game": game, "shares": frozen(shares), "accuracy": frozen(accuracy), "max_quality": frozen(best)}
+        for field, value in found.items():
+            object.__setattr__(self, field, value)
+
+    def describe(self) -> str:
+        return f"{super().describe()}, with models trained by {self.game.users:,} users"
