@@ -1,6 +1,7 @@
 """What every evolutionary game has: populations, their strategies, and payoffs that depend on everyone's shares."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, ClassVar
@@ -8,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Bools, Floats, amounts, frozen
+from mechopt.formulations.arrays import LARGEST_AMOUNT, Bools, Floats, amounts, frozen
 from mechopt.formulations.errors import InputError, TooLargeError
 from mechopt.formulations.problem import Problem
 
@@ -16,6 +17,17 @@ MAX_SHARES = 1_000_000
 ROUNDING = 64 * float(np.finfo(float).eps)
 
 _PROBES = 15
+
+
+def signed(name: str, numbers: ArrayLike) -> Floats:
+    """`numbers` as an array of finite floats of either sign."""
+    try:
+        array = np.asarray(numbers, dtype=float)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must be numbers, in rows of equal length") from None
+    if (bad := ~(np.abs(array) <= LARGEST_AMOUNT)).any():
+        raise InputError(f"{name} must be finite and at most {LARGEST_AMOUNT:g} in size, but one is {array[bad][0]}")
+    return array
 
 
 def one_each(name: str, numbers: ArrayLike, count: int, owner: str, *, positive: bool = False) -> Floats:
@@ -57,7 +69,7 @@ class EvolutionaryGame(Problem):
             raise TooLargeError(f"populations x strategies is {size:,}; the limit is {MAX_SHARES:,}")
         for names in (populations, *strategies):
             if len(set(names)) < len(names):
-                raise InputError(f"the name {next(n for n in names if list(names).count(n) > 1)!r} is used twice")
+                raise InputError(f"the name {Counter(names).most_common(1)[0][0]!r} is used twice")
         rates = one_each("adaptation_rate", adaptation_rate, len(strategies), "populations", positive=True)
         self._keep(populations=tuple(populations), strategies=tuple(map(tuple, strategies)))
         self._keep(adaptation_rate=rates, name=name)
@@ -76,6 +88,15 @@ class EvolutionaryGame(Problem):
     @abstractmethod
     def payoffs(self, shares: Floats) -> Floats:
         """What one member earns from each strategy, in the shape of `shares`. Only unused ones may be infinite."""
+
+    def relative_payoffs(self, shares: Floats) -> Floats:
+        """The payoffs, less any amount that is common to a population and would only cost precision."""
+        return self.payoffs(shares)
+
+    @property
+    def members(self) -> Floats | None:
+        """The size of each population, if the game states it."""
+        return None
 
     def describe(self) -> str:
         sizes = sorted({len(names) for names in self.strategies})
@@ -117,7 +138,7 @@ class EvolutionaryGame(Problem):
     def advantages(self, shares: Floats) -> Floats:
         """Each payoff less its population's mean, and -inf at the padding. Refuses payoffs that are not numbers."""
         with np.errstate(all="ignore"):
-            payoffs = used = self.payoffs(shares)
+            payoffs = used = self.relative_payoffs(shares)
         if not np.isfinite(payoffs).all():
             if (bad := (np.isnan(payoffs) & self.available) | (np.isinf(payoffs) & (shares > 0))).any():
                 *state, population, strategy = place = tuple(np.argwhere(bad)[0])
@@ -139,7 +160,7 @@ class EvolutionaryGame(Problem):
         states = self.random_states(_PROBES)
         advantages = self.advantages(states)
         best = advantages.argmax(axis=-1)[..., None]
-        noise = ROUNDING * np.abs(np.take_along_axis(self.payoffs(states), best, axis=-1))
+        noise = ROUNDING * np.abs(np.take_along_axis(self.relative_payoffs(states), best, axis=-1))
         behind = np.take_along_axis(advantages, best, axis=-1) - advantages
         lead = np.median(np.where(behind > noise, behind, np.inf).min(axis=-1), axis=0)
         noise = np.median(noise[..., 0], axis=0)

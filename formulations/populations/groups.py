@@ -94,6 +94,10 @@ class GroupGame(EvolutionaryGame):
     def groups(self) -> tuple[str, ...]:
         return self.strategies[0]
 
+    @property
+    def members(self) -> Floats:
+        return np.array([float(self.users)])
+
     def describe(self) -> str:
         return f"{self.users:,} users, {len(self.groups)} group{'s' * (len(self.groups) > 1)}"
 

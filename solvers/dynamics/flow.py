@@ -28,7 +28,8 @@ class Flow:
         # The integrator's own clock, so that the units of payoffs and of time do not reach it.
         self._speed = float((game.adaptation_rate * game.scale).max())
         self._rates = game.adaptation_rate[:, None] / self._speed
-        self._accuracy = max(accuracy, 1e-13, float((game.slack(0) / game.scale).max()) / 16)
+        self._finest = max(1e-13, float((game.slack(0) / game.scale).max()) / 16)
+        self._accuracy = max(accuracy, self._finest)
         self._end = end * self._speed
         self._begin(0.0, np.log(np.where(self.present, starts, 1.0)))
 
@@ -45,6 +46,11 @@ class Flow:
             message = self._solver.step()
         if self._solver.status == "failed":
             raise SolverError(f"the dynamics failed at t = {self.time:g}; are the payoffs continuous? ({message})")
+
+    def sharpen(self) -> None:
+        """Errors add up over a long run, until they hide a slow approach to an equilibrium."""
+        self._accuracy = max(self._accuracy / 100, self._finest)
+        self._begin(self._solver.t, self.logs())
 
     def keep(self, rows: Bools) -> None:
         logs, self.present = self.logs()[rows], _by_start(self.present[rows])

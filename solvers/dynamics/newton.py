@@ -8,7 +8,7 @@ from mechopt.solvers.dynamics.stability import free_shares
 
 _STEP = 1e-6
 _ROUNDS = 40
-_LARGEST_MOVE = 2.0
+_LARGEST_MOVE, _FARTHEST = 2.0, 320.0
 _WIDEST = 1_200
 
 
@@ -43,6 +43,7 @@ def equalise(game: EvolutionaryGame, used: Bools, guesses: Floats) -> Floats:
         move = -(np.linalg.pinv(slopes.swapaxes(1, 2), rcond=1e-9) @ residuals[..., None])[..., 0]
         length = np.abs(move).max(axis=1, keepdims=True)
         ratios = (ratios + move / np.maximum(1, length / _LARGEST_MOVE))[length[:, 0] > 0]
+        ratios = ratios[np.abs(ratios).max(axis=1) < _FARTHEST]
     return shares_at(np.concatenate(found))
 
 

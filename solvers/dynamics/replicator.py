@@ -23,6 +23,7 @@ MAX_TRACED = 200_000_000
 
 # In units of the time in which the slowest population answers a typical difference in payoffs.
 _HORIZON = 1e9
+_LONG_RUN = 4_096
 
 
 @dataclass(frozen=True)
@@ -123,6 +124,8 @@ class Replicator:
                 flow.keep(running)
                 watch.keep(running)
                 rows, running = rows[running], running[running]
+            if step == _LONG_RUN:
+                flow.sharpen()
             flow.step()
 
 

@@ -1,0 +1,126 @@
+"""Workers choose the cluster with which to train. Source: Lim et al. 2022, section 4."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import Floats, amounts, frozen
+from mechopt.formulations.errors import InputError, require_choice, require_count, require_positive
+from mechopt.formulations.populations.game import EvolutionaryGame, named, one_each, signed
+
+if TYPE_CHECKING:
+    from mechopt.formulations.populations.owners import Owners
+
+Payoff = Literal["per-worker", "literal"]
+
+MAX_CLUSTERS = 1_000
+
+
+class ClusterGame(EvolutionaryGame):
+    """Population m has `workers[m]` members with `samples[m]` each. One who joins cluster j earns
+
+        reward_pool[j] * samples[m] / data[j] + fixed_reward[j] - computing_cost[m] - congestion[j] * load[j] ** 2,
+
+    where data[j] counts the cluster's samples, and load[j] its workers in multiples of `load_unit`, by default the
+    mean size of a population. `payoff="literal"` is the paper's equation (1), which credits each worker with the
+    part of the pool that its whole population takes. `owners` are those who then bid for the clusters.
+    """
+
+    kind: ClassVar[str] = "cluster-game"
+    workers: Floats
+    samples: Floats
+    reward_pool: Floats
+    fixed_reward: Floats
+    congestion: Floats
+    computing_cost: Floats
+    load_unit: float
+    payoff: Payoff
+    owners: "Owners | None"
+
+    def __init__(
+        self,
+        *,
+        workers: ArrayLike,
+        samples: ArrayLike,
+        reward_pool: ArrayLike,
+        congestion: ArrayLike,
+        fixed_reward: ArrayLike = 0.0,
+        computing_cost: ArrayLike = 0.0,
+        load_unit: float | None = None,
+        payoff: Payoff = "per-worker",
+        adaptation_rate: ArrayLike = 1.0,
+        start: Any = None,
+        owners: "Owners | None" = None,
+        populations: Sequence[str] | None = None,
+        clusters: Sequence[str] | None = None,
+        name: str = "cluster game",
+    ) -> None:
+        require_choice("payoff", payoff, get_args(Payoff))
+        require_positive("load_unit", load_unit)
+        held, pools = amounts("samples", samples), amounts("reward_pool", reward_pool)
+        if held.ndim != 1 or pools.ndim != 1 or not held.size or not pools.size:
+            raise InputError("samples must list one or more populations, and reward_pool one or more clusters")
+        if not held.any():
+            raise InputError("samples are zero in every population, so there is no data to cover")
+        require_count("the number of clusters", len(pools), MAX_CLUSTERS)
+        if len(names := named(clusters or len(pools), "cluster")) != len(pools):
+            raise InputError(f"there are {len(pools)} clusters but {len(names)} names for them")
+        if (fixed := signed("fixed_reward", fixed_reward)).shape not in ((), pools.shape):
+            raise InputError(f"fixed_reward must be one number, or one for each of the {len(pools)} clusters")
+        if owners is not None and not hasattr(owners, "valuation"):
+            raise InputError(f"owners must be an Owners, not {type(owners).__name__}")
+        sizes = one_each("workers", workers, len(held), "populations", positive=True)
+        self._keep(
+            workers=sizes,
+            samples=frozen(held),
+            reward_pool=frozen(pools),
+            fixed_reward=frozen(np.broadcast_to(fixed, pools.shape)),
+            congestion=one_each("congestion", congestion, len(pools), "clusters"),
+            computing_cost=one_each("computing_cost", computing_cost, len(held), "populations"),
+            load_unit=float(load_unit or sizes.mean()),
+            payoff=payoff,
+            owners=owners,
+        )
+        labels = named(populations or len(held), "population")
+        super().__init__(labels, [names] * len(held), adaptation_rate, start, name)
+
+    @property
+    def clusters(self) -> tuple[str, ...]:
+        return self.strategies[0]
+
+    @property
+    def members(self) -> Floats:
+        return self.workers
+
+    def describe(self) -> str:
+        populations, clusters = self.available.shape
+        sizes = f"{populations} population{'s' * (populations > 1)}, {clusters} cluster{'s' * (clusters > 1)}"
+        return f"{self.workers.sum():,.12g} workers, {sizes}{', literal payoffs' * (self.payoff == 'literal')}"
+
+    def data(self, shares: Floats) -> Floats:
+        """The samples in each cluster, (..., clusters)."""
+        return np.asarray(np.einsum("m,...mj->...j", self.workers * self.samples, shares))
+
+    def coverage(self, shares: Floats) -> Floats:
+        """Each cluster's fraction of all the samples."""
+        return np.asarray(self.data(shares) / (self.workers @ self.samples))
+
+    def load(self, shares: Floats) -> Floats:
+        return np.asarray(np.einsum("m,...mj->...j", self.workers / self.load_unit, shares))
+
+    def payoffs(self, shares: Floats) -> Floats:
+        return np.asarray(self.relative_payoffs(shares) + self.fixed_reward.max() - self.computing_cost[:, None])
+
+    def relative_payoffs(self, shares: Floats) -> Floats:
+        data, samples = self.data(shares)[..., None, :], self.samples[:, None]
+        occupied = data > 0
+        claim = samples if self.payoff == "per-worker" else self.workers[:, None] * samples * shares
+        reward = claim * (self.reward_pool / np.where(occupied, data, 1.0))
+        if not occupied.all():
+            # The first to bring data to an empty cluster take its whole pool, among however few.
+            first = np.inf if self.payoff == "per-worker" else self.reward_pool
+            reward = np.where(~occupied & (samples > 0) & (self.reward_pool > 0), first, reward)
+        common = self.fixed_reward - self.fixed_reward.max() - self.congestion * self.load(shares) ** 2
+        return np.asarray(reward + common[..., None, :])

@@ -1,0 +1,65 @@
+"""Workers grouped into populations by how many samples they hold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import Floats, Ints, amounts
+from mechopt.formulations.errors import InputError, require_count
+
+MAX_WORK = 10_000_000
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The `workers` and mean `samples` of each population, ascending, and the `population` of each worker."""
+
+    workers: Ints
+    samples: Floats
+    population: Ints
+
+
+def group_workers(samples: ArrayLike, populations: int) -> Grouping:
+    """The k-means optimum. On a line its groups are intervals, so dynamic programming finds it, with no seed."""
+    held = amounts("samples", samples)
+    if held.ndim != 1:
+        raise InputError("samples must be a list with one number for each worker")
+    require_count("populations", populations)
+    values, position, counts = np.unique(held, return_inverse=True, return_counts=True)
+    if populations > len(values):
+        raise InputError(f"{populations} populations need as many different sample counts, but there are {len(values)}")
+    require_count("populations x different sample counts", populations * len(values), MAX_WORK)
+    centred = values - np.median(values)
+    sums = np.pad(np.cumsum([counts, counts * centred, counts * centred**2], axis=1), ((0, 0), (1, 0)))
+    least, cuts = np.append(0.0, np.full(len(values), np.inf)), []
+    for _ in range(populations):
+        least, cut = _one_more_group(least, sums)
+        cuts.append(cut)
+    edges = [len(values)]
+    for cut in reversed(cuts[1:]):
+        edges.append(cut[edges[-1]])
+    population = np.searchsorted(edges[::-1], position, side="right")
+    workers = np.bincount(population)
+    return Grouping(workers, np.bincount(population, held) / workers, population)
+
+
+def _one_more_group(before: Floats, sums: Floats) -> tuple[Floats, Ints]:
+    """For each prefix of the values, the least sum of squares with one more group, and where that group begins.
+
+    That beginning never moves left as the prefix grows, so solving every second prefix brackets those between.
+    """
+    count = len(before) - 1
+    least, cut = np.full(count + 1, np.inf), np.zeros(count + 1, dtype=int)
+    for level in reversed(range(count.bit_length())):
+        ends = np.arange(stride := 1 << level, count + 1, 2 * stride)
+        low = cut[ends - stride]
+        high = np.minimum(np.where(ends + stride <= count, cut[np.minimum(ends + stride, count)], count), ends - 1)
+        lengths = high - low + 1
+        firsts, owner = np.cumsum(lengths) - lengths, np.repeat(np.arange(len(ends)), lengths)
+        begins = np.arange(len(owner)) + (low - firsts)[owner]
+        size, total, squares = sums[:, ends[owner]] - sums[:, begins]
+        costs = before[begins] + squares - total**2 / size
+        least[ends] = np.minimum.reduceat(costs, firsts)
+        cut[ends] = np.maximum.reduceat(np.where(costs == least[ends][owner], begins, 0), firsts)
+    return least, cut

@@ -1,0 +1,68 @@
+"""The model owners who bid for clusters. Source: Lim et al. 2022, section 5.1."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import Floats, amounts
+from mechopt.formulations.auction.bidder import Bidder
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.errors import InputError, require_choice, require_count, require_positive
+from mechopt.formulations.priors.building import Prior
+from mechopt.formulations.priors.continuous import tabulate
+from mechopt.formulations.priors.finite import Finite
+
+Valuation = Literal["need", "coverage"]
+
+MAX_OWNERS = 1_000
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Owners:
+    """Each owner privately needs some more coverage, drawn from its `Bidder`'s prior. Winning a cluster lowers that.
+
+    With the valuation "need", the paper's, an owner would pay its whole remaining need for any cluster.
+    With "coverage" it would pay for the part of that need which the cluster meets.
+    """
+
+    needs: Auction
+    valuation: Valuation
+
+    def __init__(self, needs: Bidder | Sequence[Bidder], valuation: Valuation = "need") -> None:
+        require_choice("valuation", valuation, get_args(Valuation))
+        auction = Auction(needs, items=1)
+        require_count("the number of owners", len(auction.bidders), MAX_OWNERS)
+        if any(bidder.budget is not None for bidder in auction.bidders):
+            raise InputError("owners cannot have budgets")
+        vars(self).update(needs=auction, valuation=valuation)
+
+    def __len__(self) -> int:
+        return len(self.needs.bidders)
+
+    def value(self, needs: Floats, coverage: Floats | float) -> Floats:
+        """What a cluster is worth to owners with these remaining needs, which may have fallen below zero."""
+        return np.asarray(np.clip(needs, 0, coverage if self.valuation == "coverage" else None))
+
+    def opening_auction(self, coverage: float) -> Auction:
+        """The sale of one cluster to owners who have won nothing yet."""
+
+        def capped(prior: Prior) -> Prior:
+            if isinstance(prior, Finite):
+                return prior.mapped(self.value(prior.support, coverage))
+            if prior.lowest >= coverage:
+                return Finite([coverage])
+            return tabulate(lambda tails: self.value(prior.at_tail(tails), coverage), bounded=True)
+
+        return self.needs if self.valuation == "need" else self.needs.with_priors(capped)
+
+
+def coverage_for_accuracy(accuracy: ArrayLike, ceiling: float, factor: float, exponent: float) -> Floats:
+    """The coverage that reaches an accuracy under the paper's power law, ceiling - factor * coverage ** -exponent."""
+    for name, number in (("ceiling", ceiling), ("factor", factor), ("exponent", exponent)):
+        require_positive(name, number)
+    if ((wanted := amounts("accuracy", accuracy)) >= ceiling).any():
+        raise InputError(f"no coverage reaches an accuracy of {wanted.max():g}: the ceiling is {ceiling:g}")
+    return np.asarray((factor / (ceiling - wanted)) ** (1 / exponent))

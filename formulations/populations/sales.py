@@ -1,0 +1,168 @@
+"""Two ways to sell clusters to owners: one by one, or all at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import Bools, Floats, Ints, amounts, chunks, frozen
+from mechopt.formulations.errors import InputError, require_count
+from mechopt.formulations.mechanisms.assignment import AssignmentAuction
+from mechopt.formulations.mechanisms.base import Mechanism
+from mechopt.formulations.populations.owners import Owners
+
+MAX_OWNERS_BY_CLUSTERS = 10_000
+MOST_CLUSTERS_IN_ANY_BUNDLES = 7
+
+
+class SaleOutcome(NamedTuple):
+    """`winners` and `prices` are (..., clusters), with -1 and 0 if unsold. `payments` and `values` are (..., owners).
+
+    In a one-shot sale, an owner's payment is spread over its clusters in proportion to their coverage.
+    """
+
+    winners: Ints
+    prices: Floats
+    payments: Floats
+    values: Floats
+
+
+class Sale(ABC):
+    """A map from reported needs (..., owners) to a `SaleOutcome`. A cluster with no data is never sold."""
+
+    def __init__(self, coverage: ArrayLike, owners: Owners) -> None:
+        self.coverage, self.owners = frozen(amounts("coverage", coverage)), owners
+        if self.coverage.ndim != 1 or not self.coverage.any():
+            raise InputError("coverage must be a list with a number for each cluster, not all zero")
+        require_count("owners x clusters", len(owners) * len(self.coverage), MAX_OWNERS_BY_CLUSTERS)
+        # Coverages that differ only by rounding keep the order in which they are listed.
+        ranked = np.argsort(-np.round(self.coverage / self.coverage.max(), 9), kind="stable")
+        self.order: Ints = ranked[self.coverage[ranked] > 0]
+
+    def __call__(self, needs: ArrayLike) -> SaleOutcome:
+        reports = amounts("needs", needs)
+        if reports.shape[-1:] != (len(self.owners),):
+            raise InputError(f"needs must have shape (..., {len(self.owners)}), not {reports.shape}")
+        outcome = self.clear(reports.reshape(-1, len(self.owners)))
+        return SaleOutcome._make(part.reshape(*reports.shape[:-1], part.shape[-1]) for part in outcome)
+
+    @abstractmethod
+    def clear(self, needs: Floats) -> SaleOutcome:
+        """For checked needs (sales, owners)."""
+
+    def _unsold(self, needs: Floats) -> SaleOutcome:
+        shape = len(needs), len(self.coverage)
+        return SaleOutcome(np.full(shape, -1), np.zeros(shape), np.zeros(needs.shape), np.zeros(needs.shape))
+
+
+class SequentialSale(Sale):
+    """One auction for each cluster, from the most coverage to the least. A bid of zero abstains.
+
+    Each auction is truthful on its own, but the sale is not: prices fall, so it can pay to wait.
+    """
+
+    def __init__(self, coverage: ArrayLike, owners: Owners, auctions: Sequence[Mechanism]) -> None:
+        super().__init__(coverage, owners)
+        self.auctions = tuple(auctions)
+
+    def clear(self, needs: Floats, waiting: int = 0, rounds: int = 0) -> SaleOutcome:
+        """All bid their present values, except that the owner `waiting` sits out the first `rounds`."""
+        outcome, left = self._unsold(needs), needs.copy()
+        for position, (cluster, auction) in enumerate(zip(self.order, self.auctions, strict=False)):
+            bids = self.owners.value(left, self.coverage[cluster])
+            bids[:, waiting] *= position >= rounds
+            allocation, payments = auction(bids[..., None])
+            sold = sales, winners = np.nonzero(allocation[..., 0] * bids)
+            outcome.winners[sales, cluster], outcome.prices[sales, cluster] = winners, payments[sold]
+            outcome.payments[sold] += payments[sold]
+            outcome.values[sold] += bids[sold]
+            left[sold] -= self.coverage[cluster]
+        return outcome
+
+
+class OneShotSale(Sale):
+    """VCG on reported needs, so no owner gains by any lie. A bundle is worth what winning it in order would be.
+
+    Up to 7 clusters, any bundles may form, and welfare is the most possible. More are first packed into one lot
+    for each owner. The packing ignores the reports, which keeps the sale truthful.
+    """
+
+    @property
+    def efficient(self) -> bool:
+        return len(self.order) <= MOST_CLUSTERS_IN_ANY_BUNDLES
+
+    @property
+    def width(self) -> int:
+        """Roughly the work of one sale."""
+        return int(3 ** len(self.order) * (len(self.order) + 1) if self.efficient else 20 * len(self._bundles) ** 2)
+
+    def clear(self, needs: Floats) -> SaleOutcome:
+        outcome, bundles = self._unsold(needs), self._bundles
+        # Values rise with need, so only the neediest can win, or set a price.
+        top = np.argsort(-needs, axis=1, kind="stable")[:, : len(self.order) + 1]
+        for part in chunks(len(needs), self.width, 1 << 19):
+            sales, owners = np.arange(len(needs))[part, None], top[part]
+            values = self._bundle_values(needs[sales, owners])
+            chosen, payments = _best_bundles(values) if self.efficient else _best_lots(values)
+            won = np.take_along_axis(values, chosen[..., None], axis=2)[..., 0]
+            payments = payments.clip(0, won)
+            outcome.values[sales, owners], outcome.payments[sales, owners] = won, payments
+            sale, rank, cluster = np.nonzero(bundles[chosen] & (won > 0)[..., None])
+            sold = sales[sale, 0], self.order[cluster]
+            part_of_bundle = self.coverage[sold[1]] / (bundles @ self.coverage[self.order])[chosen[sale, rank]]
+            outcome.winners[sold], outcome.prices[sold] = owners[sale, rank], payments[sale, rank] * part_of_bundle
+        return outcome
+
+    @cached_property
+    def _bundles(self) -> Bools:
+        """(bundles, clusters in order of sale). The first bundle is empty."""
+        count = len(self.order)
+        if self.efficient:
+            return np.asarray(np.arange(1 << count)[:, None] >> np.arange(count) & 1 > 0)
+        lots = np.zeros((min(count, len(self.owners)) + 1, count), dtype=bool)
+        for cluster in range(count):
+            lots[1 + (lots[1:] @ self.coverage[self.order]).argmin(), cluster] = True
+        return lots
+
+    def _bundle_values(self, needs: Floats) -> Floats:
+        """(sales, owners, bundles)."""
+        values, left = np.zeros((*needs.shape, len(self._bundles))), np.repeat(needs[..., None], len(self._bundles), -1)
+        for holds, coverage in zip(self._bundles.T, self.coverage[self.order], strict=True):
+            values[..., holds] += self.owners.value(left[..., holds], coverage)
+            left[..., holds] -= coverage
+        return values
+
+
+def _best_lots(values: Floats) -> tuple[Ints, Floats]:
+    shape = values.shape[1], values.shape[2] - 1
+    allocation, payments = AssignmentAuction(*shape, np.zeros(shape))(values[..., 1:])
+    return np.where(allocation.any(axis=2), allocation.argmax(axis=2) + 1, 0), payments
+
+
+def _best_bundles(values: Floats) -> tuple[Ints, Floats]:
+    """Each owner's bundle, as a bit mask, and its pivot payment, by dynamic programming over sets of clusters."""
+    sales, owners, count = values.shape
+    masks, rows = np.arange(count), np.arange(sales)
+    whole, own = np.nonzero(masks[:, None] & masks == masks)
+
+    def with_owner(best: Floats, owner: int) -> Floats:
+        """From the most that some owners can make of each set, the same with one more owner."""
+        totals = best[:, whole ^ own] + values[:, owner, own]
+        return np.asarray(np.maximum.reduceat(totals, np.searchsorted(whole, masks), axis=1))
+
+    before = list(accumulate(range(owners - 1), with_owner, initial=np.zeros((sales, count))))
+    after = list(accumulate(range(owners - 1, 0, -1), with_owner, initial=np.zeros((sales, count))))[::-1]
+    chosen, left = np.zeros((sales, owners), dtype=int), np.full((sales, 1), count - 1)
+    for owner in reversed(range(owners)):
+        totals = before[owner][rows[:, None], left & ~masks] + values[:, owner]
+        totals[left & masks != masks] = -np.inf
+        # Of bundles that tie but for rounding, the first has no cluster to spare.
+        chosen[:, owner] = (totals >= totals.max(axis=1, keepdims=True) * (1 - 1e-14)).argmax(axis=1)
+        left ^= chosen[:, owner, None]
+    won = np.take_along_axis(values, chosen[..., None], axis=2)[..., 0]
+    without = np.column_stack([(first + last[:, ::-1]).max(axis=1) for first, last in zip(before, after, strict=True)])
+    return chosen, without - (won.sum(axis=1, keepdims=True) - won)

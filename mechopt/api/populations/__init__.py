@@ -1,0 +1,1 @@
+"""The verbs of evolutionary games, and their results."""

@@ -1,0 +1,127 @@
+"""Cluster-game files, with or without the owners who bid for the clusters."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from mechopt.files.schema import ProblemSchema, Schema, parsed
+from mechopt.formulations.errors import InputError, located
+from mechopt.formulations.populations.clusters import ClusterGame
+from mechopt.formulations.populations.grouping import group_workers
+
+if TYPE_CHECKING:
+    from mechopt.formulations.populations.owners import Owners
+
+
+class _GameTable(ProblemSchema):
+    clusters: list[dict[str, Any]]
+    populations: list[dict[str, Any]] | None = None
+    workers: dict[str, Any] | None = None
+    computing_cost: float = 0.0
+    adaptation_rate: float = 1.0
+    load_unit: float | None = None
+    payoff: str = "per-worker"
+    start: list[Any] | None = None
+    owners: list[dict[str, Any]] | None = None
+    valuation: str | None = None
+
+
+class _PopulationTable(Schema):
+    name: str | None = None
+    workers: int
+    samples: float
+    computing_cost: float | None = None
+
+
+class _ClusterTable(Schema):
+    name: str | None = None
+    reward_pool: float
+    congestion: float
+    fixed_reward: float = 0.0
+
+
+class _WorkersTable(Schema):
+    populations: int
+    samples: list[float] | None = None
+    file: str | None = None
+    column: str = "samples"
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
+
+
+class _OwnerTable(Schema):
+    count: int = 1
+    need: Any
+
+
+T = TypeVar("T", bound=Schema)
+
+
+def read(document: dict[str, Any], path: Path) -> ClusterGame:
+    table = parsed(_GameTable, document)
+    if (table.populations is None) == (table.workers is None):
+        raise InputError("give either [[populations]], or [workers] to be grouped into populations")
+    with located("workers"):
+        populations = [] if table.workers is None else _grouped(parsed(_WorkersTable, table.workers), path.parent)
+    populations += _each("populations", _PopulationTable, table.populations or [])
+    clusters = _each("clusters", _ClusterTable, table.clusters)
+    return ClusterGame(
+        workers=[entry.workers for entry in populations],
+        samples=[entry.samples for entry in populations],
+        computing_cost=[table.computing_cost if p.computing_cost is None else p.computing_cost for p in populations],
+        reward_pool=[entry.reward_pool for entry in clusters],
+        congestion=[entry.congestion for entry in clusters],
+        fixed_reward=[entry.fixed_reward for entry in clusters],
+        load_unit=table.load_unit,
+        payoff=_word(table.payoff),
+        adaptation_rate=table.adaptation_rate,
+        start=table.start,
+        owners=_owners(table, path.parent),
+        populations=[entry.name or f"population {index + 1}" for index, entry in enumerate(populations)],
+        clusters=[entry.name or f"cluster {index + 1}" for index, entry in enumerate(clusters)],
+        name=table.name or path.stem,
+    )
+
+
+def _word(text: str) -> Any:
+    """A choice in any case and spacing. The problem checks it."""
+    return text.strip().lower().replace("_", "-").replace(" ", "-")
+
+
+def _each(key: str, schema: type[T], entries: list[dict[str, Any]]) -> list[T]:
+    tables = []
+    for position, entry in enumerate(entries):
+        with located(f"{key}[{position}]"):
+            tables.append(parsed(schema, entry))
+    return tables
+
+
+def _grouped(table: _WorkersTable, folder: Path) -> list[_PopulationTable]:
+    if (table.samples is None) == (table.file is None):
+        raise InputError("give either `samples`, with a number for each worker, or a `file` that holds them")
+    samples: Any = table.samples
+    if table.file is not None:
+        from mechopt.files.tables import read_table
+
+        sheet = read_table(folder / table.file, [table.column], decimal=table.decimal, encoding=table.encoding)
+        samples = sheet.numbers([table.column])[:, 0]
+    groups = group_workers(samples, table.populations)
+    pairs = zip(groups.workers.tolist(), groups.samples.tolist(), strict=True)
+    return [_PopulationTable(workers=workers, samples=held) for workers, held in pairs]
+
+
+def _owners(table: _GameTable, folder: Path) -> "Owners | None":
+    if table.owners is None:
+        if table.valuation is not None:
+            raise InputError("a valuation needs [[owners]] to hold it")
+        return None
+
+    from mechopt.files.priors import PriorReader
+    from mechopt.formulations.auction.bidder import Bidder
+    from mechopt.formulations.populations.owners import Owners
+
+    reader, bidders = PriorReader(folder), []
+    for position, entry in enumerate(_each("owners", _OwnerTable, table.owners)):
+        with located(f"owners[{position}]"):
+            bidders.append(Bidder(reader.field("need", entry.need), count=entry.count))
+    with located("owners"):
+        return Owners(bidders, _word(table.valuation or "need"))

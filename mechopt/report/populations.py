@@ -1,0 +1,175 @@
+"""Figures of evolutionary games: phase planes, shares and payoffs over time, basins and sweeps."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.populations.game import EvolutionaryGame
+from mechopt.report.drawing import BLUE, GREY, INK, PALETTE, RED, captioned, styled
+from mechopt.solvers.dynamics.basins import Basins
+from mechopt.solvers.dynamics.replicator import Replicator
+from mechopt.solvers.dynamics.stability import RestPoints
+
+# The horizontal values, and lines by label.
+Panel = tuple[ArrayLike, Mapping[str, ArrayLike]]
+
+_CORNERS = np.array([[0.0, 0.0], [1.0, 0.0], [0.5, 3**0.5 / 2]])
+_MARKS = {"stable": ("o", INK), "neutral": ("s", GREY), "saddle": ("D", "white"), "unstable": ("o", "white")}
+_DASHES = ("-", "--", "-.", ":")
+_MOST_PANELS, _MOST_SHARES_IN_A_PLANE = 4, 50
+# A picture cannot show the last digits of an approach.
+_SKETCH = Replicator(tolerance=1e-4, accuracy=1e-8, max_steps=4_000, time_limit=5)
+
+
+def gallery(game: EvolutionaryGame, listed: RestPoints | None) -> dict[str, Figure]:
+    figures = {"over time": over_time(game)}
+    if len(game.populations) < game.available.sum() <= _MOST_SHARES_IN_A_PLANE:
+        figures["phase plane"] = phase_plane(game, rest_points=listed)
+    return figures
+
+
+def paths(game: EvolutionaryGame, starts: Any = None, until: float | None = None) -> tuple[Floats, Floats]:
+    """Times, and shares (starts, times, populations, strategies), until all have settled or shown their cycle."""
+    if until is None:
+        until = max(_SKETCH.run(game, starts).time.max(), 5 / (game.adaptation_rate * game.scale).max())
+    # Even steps draw a cycle, and geometric ones a quick opening.
+    times = until * np.unique(
+        np.append(np.linspace(0, 1, min(800, 4_000_000 // game.start.size)), np.logspace(-5, 0, 60))
+    )
+    return times, Replicator(accuracy=1e-8).trace(game, times, starts)
+
+
+@styled()
+def curves(caption: str, across: str, up: str, panels: Mapping[str, Panel]) -> Figure:
+    """Panels by title, in two rows if there are four or six."""
+    rows = 2 if len(panels) in (4, 6) else 1
+    figure = captioned(caption, max(5.5, 1 + 3.2 * len(panels) / rows), 0.3 + 2.8 * rows)
+    grid = figure.subplots(rows, len(panels) // rows, squeeze=False)
+    for axes, (title, panel) in zip(grid.flat, panels.items(), strict=True):
+        draw_lines(axes, *panel)
+        axes.set(title=title, xlabel=across)
+        axes.locator_params(axis="x", nbins=5)
+    for axes in grid[:, 0]:
+        axes.set_ylabel(up)
+    return figure
+
+
+def draw_lines(axes: Axes, x: ArrayLike, lines: Mapping[str, ArrayLike], legend: bool = True) -> None:
+    """At most one line for each colour. Dashes keep a line visible where it lies on another."""
+    shown = list(lines.items())[: len(PALETTE)]
+    handles = [axes.plot(x, line, _DASHES[index % 4], linewidth=1.5)[0] for index, (_, line) in enumerate(shown)]
+    if legend:
+        heading = f"{len(shown)} of {len(lines)}" if len(lines) > len(shown) else None
+        axes.legend(handles, [label[:30] for label, _ in shown], fontsize=8, title=heading)
+
+
+@styled()
+def over_time(game: EvolutionaryGame, start: Any = None, until: float | None = None) -> Figure:
+    """Shares above payoffs, for the first four populations. In a wide game, only the strategies that end largest."""
+    times, (shares,) = paths(game, game.state(game.start if start is None else start)[None], until)
+    with np.errstate(all="ignore"):
+        payoffs = game.payoffs(shares)
+    count = min(_MOST_PANELS, len(game.populations))
+    figure = captioned("Shares and payoffs under the replicator dynamics.", max(5.5, 1 + 2.9 * count), 5.2)
+    grid = figure.subplots(2, count, sharex=True, squeeze=False)
+    for population, (top, bottom) in enumerate(grid.T):
+        names = game.strategies[population]
+        shown = np.sort(np.argsort(-shares[-1, population, : len(names)], kind="stable")[: len(PALETTE)])
+        draw_lines(top, times, {names[strategy]: shares[:, population, strategy] for strategy in shown})
+        # A dying strategy's payoff may fall without limit, and would flatten the rest.
+        visible = np.where(shares[:, population] > 1e-12, payoffs[:, population], np.nan)
+        draw_lines(bottom, times, {names[strategy]: visible[:, strategy] for strategy in shown}, legend=False)
+        top.set_title(game.populations[population][:30])
+        bottom.set_xlabel("time")
+        bottom.locator_params(axis="x", nbins=4)
+    grid[0, 0].set_ylabel("share")
+    grid[1, 0].set_ylabel("payoff")
+    return figure
+
+
+@styled()
+def phase_plane(game: EvolutionaryGame, starts: Any = None, *, rest_points: RestPoints | None = None) -> Figure:
+    """Trajectories on a triangle for one population of three strategies, and otherwise in two of the shares."""
+    figure = captioned("Trajectories of the replicator dynamics, and where they rest.", 5.6, 4.4)
+    draw_phase_plane(figure.subplots(), game, starts, rest_points)
+    return figure
+
+
+def draw_phase_plane(axes: Axes, game: EvolutionaryGame, starts: Any, rest_points: RestPoints | None) -> None:
+    _frame(axes, game)
+    if game.available.shape == (1, 2):
+        first = np.linspace(0, 1, 402)[1:-1]
+        axes.plot(*_project(game, np.column_stack([first, 1 - first])[:, None]), color=BLUE)
+    else:
+        for path in paths(game, game.random_states(16, 1) if starts is None else starts)[1]:
+            x, y = _project(game, path)
+            axes.plot(x, y, color=BLUE, linewidth=0.9)
+            axes.plot(x[0], y[0], ".", color=BLUE, markersize=5)
+            if (travelled := np.cumsum(np.hypot(np.diff(x), np.diff(y))))[-1] > 0.05:
+                at = int(np.searchsorted(travelled, min(0.15, travelled[-1] / 2)))
+                arrow = {"arrowstyle": "-|>", "color": BLUE, "shrinkA": 0, "shrinkB": 0, "linewidth": 0.9}
+                axes.annotate("", (x[at + 1], y[at + 1]), (x[at], y[at]), arrowprops=arrow)
+            if rest_points is None:
+                axes.plot(x[-1], y[-1], "o", color=RED, markersize=5, clip_on=False, zorder=3)
+    # Off a plane that shows the whole state, the other rest points would only clutter it.
+    whole = game.available.sum() - len(game.populations) <= 2
+    for stability, (marker, face) in reversed(_MARKS.items()):
+        points = [p.shares for p in (rest_points.points if rest_points else ()) if p.stability == stability]
+        if points and (whole or stability in ("stable", "neutral")):
+            style: Any = {"markerfacecolor": face, "color": INK, "clip_on": False, "zorder": 3, "label": stability}
+            axes.plot(*_project(game, np.array(points)), marker, **style)
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), fontsize=8)
+
+
+@styled()
+def basin_map(game: EvolutionaryGame, basins: Basins) -> Figure:
+    """Each start, coloured by where it ends."""
+    figure = captioned("Random starts, coloured by the equilibrium (a star) that each reaches.", 6.2, 4.2)
+    _frame(axes := figure.subplots(), game)
+    starts, reached = basins.evolution.starts, basins.reached
+    colours: Sequence[str] = [colour for colour in PALETTE if colour != GREY]
+    groups = [(reached == rank, colour, "") for rank, colour in enumerate(colours[: len(basins.attractors)])]
+    groups += [(reached >= len(colours), GREY, " elsewhere"), (reached < 0, "#c9ced6", " do not settle")]
+    for members, colour, label in groups:
+        if members.any():
+            axes.plot(*_project(game, starts[members]), ".", color=colour, label=f"{members.mean():.1%}{label}")
+    for end, colour in zip(basins.attractors, colours, strict=False):
+        axes.plot(*_project(game, end), "*", color=colour, markersize=15, markeredgecolor=INK, clip_on=False, zorder=3)
+    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), fontsize=8, title="of the starts")
+    return figure
+
+
+def _two_shares(game: EvolutionaryGame) -> tuple[tuple[int, int], tuple[int, int]]:
+    return (0, 0), (1, 0) if len(game.populations) > 1 else (0, min(1, game.available.shape[1] - 1))
+
+
+def _project(game: EvolutionaryGame, shares: Floats) -> tuple[Floats, Floats]:
+    if game.available.shape == (1, 3):
+        return shares[..., 0, :] @ _CORNERS[:, 0], shares[..., 0, :] @ _CORNERS[:, 1]
+    first, second = (shares[..., population, strategy] for population, strategy in _two_shares(game))
+    if game.available.shape == (1, 2):
+        return first, game.adaptation_rate[0] * first * np.where(first > 0, game.advantages(shares)[..., 0, 0], 0.0)
+    return first, second
+
+
+def _frame(axes: Axes, game: EvolutionaryGame) -> None:
+    if game.available.shape == (1, 3):
+        axes.fill(*_CORNERS.T, facecolor="none", edgecolor=GREY)
+        for corner, name in zip(_CORNERS, game.strategies[0], strict=True):
+            axes.annotate(name[:20], corner, (0, 9 if corner[1] else -17), textcoords="offset points", ha="center")
+        axes.set_aspect("equal")
+        axes.set_axis_off()
+        return
+    across, up = (f"{game.populations[m][:24]}: share of {game.strategies[m][j][:24]}" for m, j in _two_shares(game))
+    axes.set(xlabel=across, xlim=(-0.03, 1.03))
+    if game.available.shape == (1, 2):
+        axes.axhline(0, color=GREY, linewidth=0.8)
+        axes.set_ylabel("its rate of change")
+    else:
+        axes.set(ylabel=up, ylim=(-0.03, 1.03))

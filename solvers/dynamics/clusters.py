@@ -1,0 +1,195 @@
+"""The equilibrium of a cluster game, from the optimality conditions of its concave potential.
+
+With `price[j]` what cluster j pays for a sample and `level[m]` what population m earns, these are
+
+    shortfall[m, j] = level[m] - samples[m] * price[j] - fixed[j] + congestion[j] * load[j]^2 >= 0,
+    shares * shortfall = 0,    price * coverage = pool.
+
+A Newton step needs only one linear system in the clusters' prices and loads, however many populations there are.
+"""
+
+import warnings
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from mechopt.formulations.arrays import Bools, Floats
+from mechopt.formulations.errors import SolverError, require_choice, require_positive
+from mechopt.formulations.populations.clusters import ClusterGame
+from mechopt.formulations.populations.potential import Potential, potential_model
+from mechopt.solvers.base import Deadline
+
+Method = Literal["interior-point", "cvxpy"]
+
+CERTIFIED = 1e-9
+
+_ROUNDS = 300
+_ROUNDING = 1e-14
+
+
+@dataclass(frozen=True, kw_only=True)
+class PotentialMaximiser:
+    """Gets near by our interior-point method or by CVXPY with Clarabel, then solves for the ties exactly.
+
+    No answer is returned unless its Nash gap is below `CERTIFIED` of the terms that make up each payoff.
+    """
+
+    method: Method = "interior-point"
+    time_limit: float | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, get_args(Method))
+        require_positive("time_limit", self.time_limit)
+
+    def maximise(self, game: ClusterGame) -> Floats:
+        terms, deadline = Potential.of(game), Deadline(self.time_limit)
+        with np.errstate(all="ignore"):
+            near = _by_cvxpy(game, deadline) if self.method == "cvxpy" else _interior_point(terms, deadline)
+            shares = _finish(terms, near, deadline)
+            if not (gap := _relative_gap(terms, shares)) <= CERTIFIED:
+                remedy = "allow more time" if deadline.passed else "try another --solver"
+                raise SolverError(f"no equilibrium was certified: the relative Nash gap is {gap:.2g}; {remedy}")
+        return shares
+
+
+def best_replies(terms: Potential, shares: Floats) -> Bools:
+    """(populations, clusters): which clusters pay a population its best, to the certified tolerance."""
+    return np.asarray((_shortfalls(terms, shares)[0] <= CERTIFIED / 10) | (shares > 0))
+
+
+def _prices(terms: Potential, shares: Floats) -> Floats:
+    return np.asarray(terms.pool / np.maximum(terms.coverage(shares), 1e-200))
+
+
+def _payoffs(terms: Potential, shares: Floats, prices: Floats) -> tuple[Floats, Floats]:
+    """The payoffs, and for each population the size of the terms that it earns, against which errors are judged."""
+    reward, crowding = terms.samples[:, None] * prices, terms.congestion * terms.load(shares) ** 2
+    size = (shares * (reward + crowding - terms.fixed)).sum(axis=1, keepdims=True)
+    return reward + terms.fixed - crowding, np.maximum(size, 1e-6 * min(1.0, terms.samples[terms.samples > 0].min()))
+
+
+def _shortfalls(terms: Potential, shares: Floats) -> tuple[Floats, Floats]:
+    """How far each cluster pays below a population's best, as a fraction of the size of its payoff, and that size."""
+    payoffs, size = _payoffs(terms, shares, _prices(terms, shares))
+    return (payoffs.max(axis=1, keepdims=True) - payoffs) / size, size
+
+
+def _relative_gap(terms: Potential, shares: Floats) -> float:
+    """The worst shortfall of any cluster in use, however few use it. It is at least the Nash gap."""
+    return float(_shortfalls(terms, shares)[0][shares > 0].max(initial=0.0)) if np.isfinite(shares).all() else np.inf
+
+
+class _Newton:
+    """Solves  d(shares) = push - give * d(shortfall)  with the linearised conditions, keeping each row's sum."""
+
+    def __init__(self, terms: Potential, shares: Floats, prices: Floats, give: Floats) -> None:
+        self.terms, self.give, self.total = terms, give, give.sum(axis=1, keepdims=True)
+        self.factors = np.concatenate([prices, 2 * terms.congestion * terms.load(shares)])
+        blocks = []
+        for power in range(3):
+            coupling = give.T @ (give / self.total * (terms.mass * terms.samples**power)[:, None])
+            np.fill_diagonal(coupling, 0)  # The diagonal as a sum of the others, which does not cancel.
+            blocks.append(np.diag(coupling.sum(axis=1)) - coupling)
+        matrix = self.factors[:, None] * np.block([[blocks[2], blocks[1]], [blocks[1], blocks[0]]])
+        coverage = np.where(terms.pool > 0, terms.coverage(shares), 1.0)
+        matrix[np.diag_indices_from(matrix)] += np.append(coverage, np.ones(len(prices)))
+        self.rows = np.abs(matrix).max(axis=1)
+        self.matrix = matrix / self.rows[:, None]
+
+    def step(self, push: Floats, unpaid: Floats) -> tuple[Floats, Floats, Floats]:
+        """The changes in shares, in prices and in shortfalls. `unpaid` is the wanted change in price * coverage."""
+        terms = self.terms
+        moved = push - self.give * (push.sum(axis=1, keepdims=True) / self.total)
+        wanted = np.append(unpaid, np.zeros(len(unpaid)))
+        wanted -= self.factors * np.append(terms.coverage(moved), terms.load(moved))
+        prices, relief = np.split(np.linalg.solve(self.matrix, wanted / self.rows), 2)
+        gains = terms.samples[:, None] * prices + relief
+        shortfalls = (push + self.give * gains).sum(axis=1, keepdims=True) / self.total - gains
+        return push - self.give * shortfalls, prices, shortfalls
+
+
+def _interior_point(terms: Potential, deadline: Deadline) -> Floats:
+    """Follow shares * shortfall = barrier * size down to zero. A pool below the barrier is raised to it meanwhile."""
+    shares = np.full((len(terms.mass), len(terms.pool)), 1 / len(terms.pool))
+    paying = terms.pool > 0
+    prices = _prices(terms, shares).max() * paying
+    payoffs, size = _payoffs(terms, shares, prices)
+    shortfalls = payoffs.max(axis=1, keepdims=True) + size - payoffs
+    best, least, cut = shares, np.inf, 0.3
+    for _ in range(_ROUNDS):
+        payoffs, size = _payoffs(terms, shares, prices)
+        barrier = float((shares * shortfalls / size).mean())
+        if (error := float((_weight(terms, shares) * _shortfalls(terms, shares)[0]).max())) < least:
+            best, least = shares, error
+        if least < 1e-13 or not barrier > 1e-60 or (least < 1e-9 and error > least) or deadline.passed:
+            break
+        level = (shares * (payoffs + shortfalls)).sum(axis=1, keepdims=True)
+        residual = level - payoffs - shortfalls
+        target = cut * barrier * size
+        unpaid = np.maximum(terms.pool, cut * prices * terms.coverage(shares)) - prices * terms.coverage(shares)
+        try:
+            newton = _Newton(terms, shares, prices, shares / shortfalls)
+            changes = newton.step((target - shares * residual) / shortfalls - shares, unpaid)
+        except np.linalg.LinAlgError:
+            break
+        pairs = (shares, changes[0]), (prices[paying], changes[1][paying]), (shortfalls, changes[2] + residual)
+        length = 1 / max(1.0, *(-(change / value).min(initial=0.0) / 0.95 for value, change in pairs))
+        shares, prices = shares + length * changes[0], prices + length * changes[1] * paying
+        shares, shortfalls = shares / shares.sum(axis=1, keepdims=True), shortfalls + length * pairs[2][1]
+        cut = float(np.clip((1 - length) ** 2, 0.1, 0.8))
+    return best
+
+
+def _weight(terms: Potential, shares: Floats) -> Floats:
+    """How much each share matters: to its population, or to a cluster whose pool it divides."""
+    of_data = (terms.mass * terms.samples)[:, None] * shares / np.maximum(terms.coverage(shares), 1e-200)
+    return np.asarray(np.maximum(shares, of_data * (terms.pool > 0)))
+
+
+def _finish(terms: Potential, shares: Floats, deadline: Deadline) -> Floats:
+    """Drop the shares that are vanishing, and make the rest tie exactly by proximal Newton steps.
+
+    Each step is the shortest that serves, so where equilibria form a set this stays near its centre.
+    """
+    shares = np.where(_weight(terms, shares) > _shortfalls(terms, shares)[0], shares, 0.0)
+    best, least = shares, np.inf
+    for attempt in range(_ROUNDS):
+        shares = shares / shares.sum(axis=1, keepdims=True)
+        if (gap := _relative_gap(terms, shares)) < least:
+            best, least = shares, gap
+        if least < _ROUNDING or (least < CERTIFIED / 100 and attempt > 3) or gap == np.inf or deadline.passed:
+            break
+        shortfalls, size = _shortfalls(terms, shares)
+        nearest = np.where(shares > 0, shortfalls, np.inf).min(axis=1, keepdims=True)
+        if (shortfalls - nearest)[shares > 0].max() < gap / 100:  # Those in use tie, so a better cluster must join.
+            joining = (shortfalls == 0) & (nearest > gap / 2)
+            shares = np.where(joining, 1e-9 / _weight(terms, np.where(joining, 1e-100, shares)) * 1e-100, shares)
+            shortfalls, size = _shortfalls(terms, shares)
+        give = 1e10 * shares / size
+        try:
+            newton = _Newton(terms, shares, _prices(terms, shares), give)
+            change = newton.step(-give * shortfalls * size, np.zeros(len(terms.pool)))[0]
+        except np.linalg.LinAlgError:
+            break
+        # Go only as far as the first share to reach zero.
+        fall = np.where(shares > 0, -change / shares, 0.0)
+        length = 1 / max(1.0, fall.max())
+        shares = np.where(fall * length < 1 - 1e-7, shares + length * change, 0.0).clip(min=0)
+    return best
+
+
+def _by_cvxpy(game: ClusterGame, deadline: Deadline) -> Floats:
+    import cvxpy as cp
+
+    model = potential_model(game)
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # The Nash gap judges the answer.
+            tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-12)
+            # The model is scaled already, and Clarabel stalls on large games if it rescales.
+            model.problem.solve(solver="CLARABEL", time_limit=deadline.left, equilibrate_enable=False, **tolerances)
+    except cp.SolverError:
+        pass
+    if model.shares.value is None:
+        raise SolverError("Clarabel found no optimum of the potential; try --solver exact")
+    return np.asarray(np.maximum(model.shares.value, 1e-100))
