@@ -59,7 +59,7 @@ class Federation(Problem):
     hidden: Sequence[int] = (64,)
     rounds: int = 30
     steps: int = 5
-    batch: int = 32
+    batch: int = 16
     rate: float = 0.1
     noisy_nodes: int = 0
     noise: float = 1.0

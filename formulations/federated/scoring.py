@@ -12,6 +12,8 @@ from mechopt.formulations.federated.checks import require_type, require_within
 _DEVIATIONS_PER_MAD = 1.4826
 # Losses within a few per cent of each other are alike, however closely the rest agree.
 _LEAST_SPREAD = 0.03
+# A tolerant bar gives every node credit in the early rounds, when losses say little. It must not outlast the evidence.
+_SHORTFALL_WEIGHT = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,8 +21,9 @@ class Scoring:
     """How a platform scores its nodes.
 
     A node's quality in a round is (bar - loss) x size, and older rounds count for less by the factor `fade`. The bar
-    is `tolerance` robust standard deviations above the typical loss. If `strict` it is the paper's, the mean loss,
-    which about half of any clean population fails. With `permanent`, one failure bars a node for good.
+    is `tolerance` robust standard deviations above the typical loss, and a shortfall counts four times. If `strict`
+    the bar is the paper's, the mean loss, which about half of any clean population fails. With `permanent`, one
+    failure bars a node for good.
 
     Reputation is subjective logic: a round of positive quality weighs `positive_weight` and any other the rest of 1.
     The uncertainty is 1 - `packet_success`, of which `base_rate` counts in the node's favour. `counts` says whether
@@ -51,7 +54,8 @@ class Scoring:
         if not len(losses):
             return losses
         if not self.strict:
-            return np.asarray(self._tolerant_bar(np.sort(losses)) - losses)
+            margins = self._tolerant_bar(np.sort(losses)) - losses
+            return np.where(margins < 0, _SHORTFALL_WEIGHT * margins, margins)
         margins = losses.mean() - losses
         # The mean of equal losses may be off by a rounding error, which must not hire them all.
         return np.where(np.abs(margins) <= 1e-14 * np.abs(losses).mean(), 0.0, margins)

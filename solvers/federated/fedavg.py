@@ -22,7 +22,7 @@ Rule = Literal["varf", "varf-strict", "all", "lowest-bid", "positive-effect", "r
 
 RULES: tuple[Rule, ...] = ("varf", "varf-strict", "all", "lowest-bid", "positive-effect", "random", "oracle")
 
-_MAX_SAMPLES_A_ROUND = 100_000_000
+_MAX_NUMBERS_A_ROUND = 2_000_000_000
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,8 @@ class FedAvg:
 
         deadline, roster = Deadline(self.time_limit), problem.draw(self.seed)
         widest = min(problem.batch, int(roster.sizes.max()))
-        require_count("nodes x steps x batch", problem.nodes * problem.steps * widest, _MAX_SAMPLES_A_ROUND)
+        numbers = problem.nodes * problem.steps * widest * max(16, problem.data.features[0].size)
+        require_count("nodes x steps x batch x features", numbers, _MAX_NUMBERS_A_ROUND)
         quotas, ledger = self._quotas(problem), self._ledger(problem)
         willing = roster.sizes > 0
         if problem.terms is not None:

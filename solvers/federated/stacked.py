@@ -1,18 +1,7 @@
-"""Trains many nodes' copies of a built-in network at once. The arithmetic is that of a loop over nodes, reordered.
-
-Copies are stacked along a leading axis, so a dense layer is one batched product and a convolution a grouped one.
-
-The MLP's first layer holds nearly all its weights, and is never copied. If step j has the inputs X_j, and moves the
-layer's outputs along D_j, a node's weights before step k are W - sum_{j<k} D_j' X_j. Its outputs are therefore
-
-    X_k W' - sum_{j<k} (X_k X_j') D_j,
-
-where the first term is one large product for all nodes and steps. The average of the nodes' weights is another.
-"""
+"""Trains many nodes' copies of a built-in network at once. The arithmetic is that of a loop over nodes, reordered."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -22,6 +11,7 @@ from torch.nn import functional
 from mechopt.formulations.arrays import Floats, chunks
 from mechopt.formulations.federated.federation import Federation
 from mechopt.solvers.federated.batches import Batches
+from mechopt.solvers.federated.layers import Stacked, stack
 from mechopt.solvers.federated.networks import Layout, Standardise, build_network
 from mechopt.solvers.training import Workbench, to_numpy
 
@@ -32,15 +22,10 @@ R = TypeVar("R")
 _GROUP = {True: 1 << 21, False: 1 << 27}
 
 
-@dataclass(frozen=True)
-class _Trained:
-    """A group of nodes after their steps. `moves` (nodes, steps x batch, width) stands for a layer with no copies."""
-
+class _Group(NamedTuple):
     nodes: slice
     losses: Tensor
-    copies: list[Tensor]
-    rows: Tensor
-    moves: Tensor | None
+    layers: list[Stacked]
 
 
 class StackedTrainer:
@@ -53,16 +38,19 @@ class StackedTrainer:
         )
         self._test_labels = bench.indices(problem.data.test_labels)
         self._group_size = _GROUP[bench.device.type == "cpu"]
-        self._groups: list[_Trained] = []
+        self._groups: list[_Group] = []
+        self._inputs = self._features[:0]
 
     def train(self, batches: Batches) -> Floats:
+        if len(self._inputs) < batches.rows.size:  # Fresh memory in every round would cost more than filling it.
+            self._inputs = self._features.new_empty(batches.rows.size, *self._layout.shape)
         groups = self._slices(len(batches.rows), batches.rows[0].size)
         self._groups = self._map(lambda nodes: self._train_group(nodes, batches[nodes]), groups)
         return to_numpy(torch.cat([group.losses for group in self._groups]))
 
     def average(self, weights: Floats) -> None:
         hired = [group for group in self._groups if weights[group.nodes].any()]
-        parts = self._map(lambda group: self._changes(group, weights[group.nodes]), hired)
+        parts = self._map(lambda group: self._changes(group, weights), hired)
         for parameter, *changes in zip(self._network.parameters(), *parts, strict=True):
             parameter += torch.stack(changes).sum(0)
 
@@ -88,67 +76,25 @@ class StackedTrainer:
         first, second = self._bench.both(lambda part: list(map(work, part)), items[:half], items[half:])
         return first + second
 
-    def _train_group(self, nodes: slice, batches: Batches) -> _Trained:
+    def _train_group(self, nodes: slice, batches: Batches) -> _Group:
         bench, (count, steps, size) = self._bench, batches.rows.shape
-        rows, labels, rates = bench.indices(batches.rows), bench.indices(batches.labels), bench.tensor(batches.rates)
-        shares = bench.tensor((np.arange(size) < batches.counts[:, None]) / batches.counts[:, None])
-        inputs = self._features.index_select(0, rows.flatten()).view(count, steps * size, *self._layout.shape)
-        first = self._network[0]
-        # The products between batches grow with the square of the steps, and overtake the copies that they save.
-        uncopied = isinstance(first, nn.Linear) and (steps - 1) * size <= 8 * first.out_features
-        layers = list(self._network)[uncopied:]
-        copies = [
-            weights.expand(count, *weights.shape).clone().requires_grad_()
-            for layer in layers
-            for weights in layer.parameters()
-        ]
-        outputs = first(inputs) if uncopied else inputs
-        moves, losses = torch.zeros_like(outputs) if uncopied else None, torch.zeros(count, device=bench.device)
-        for step in range(steps):
-            now, before = slice(step * size, (step + 1) * size), slice(step * size)
-            signal = outputs[:, now]
-            if moves is not None:
-                overlaps = (inputs[:, now] @ inputs[:, before].mT).add_(1)  # The bias is a weight on the input 1.
-                signal = torch.baddbmm(signal, overlaps, moves[:, before], alpha=-1).requires_grad_()
-            scores = _forward(layers, copies, signal).mT.contiguous()
-            loss = (functional.cross_entropy(scores, labels[:, step], reduction="none") * shares).sum(1)
-            # Nodes share no weights, so scaling each one's loss by its rate makes the gradients the steps.
-            gradients = torch.autograd.grad(loss @ rates, [*copies, *[signal] * uncopied])
-            with torch.no_grad():
-                losses += loss / steps
-                for weights, gradient in zip(copies, gradients, strict=False):
-                    weights -= gradient
-                if moves is not None:
-                    moves[:, now] = gradients[-1]
-        return _Trained(nodes, losses, [weights.detach() for weights in copies], rows.flatten(1), moves)
+        rows, labels = bench.indices(batches.rows.ravel()), bench.indices(batches.labels[..., None])
+        used = (np.arange(size) < batches.counts[:, None]) / batches.counts[:, None]
+        shares, rates = bench.tensor(used), bench.tensor((used * batches.rates[:, None])[..., None])
+        data = self._inputs[nodes.start * steps * size : nodes.stop * steps * size]
+        data = torch.index_select(self._features, 0, rows, out=data).unflatten(0, (count, -1))
+        layers, losses = stack(self._network, data, steps), torch.zeros_like(shares)
+        minus_one = torch.full_like(rates, -1)
+        for signal, label in zip(data.split(size, 1), labels.unbind(1), strict=True):
+            for layer in layers:
+                signal = layer.forward(signal)
+            logs = signal.log_softmax(2)
+            losses -= logs.gather(2, label)[..., 0]
+            gradient = logs.exp_().scatter_add_(2, label, minus_one).mul_(rates)
+            for layer in reversed(layers):
+                gradient = layer.backward(gradient, layer is not layers[0])
+        return _Group(nodes, (losses * shares).sum(1) / steps, layers)
 
-    def _changes(self, group: _Trained, weights: Floats) -> list[Tensor]:
-        """This group's part of the change in each parameter."""
-        hired, shares = self._bench.indices(np.flatnonzero(weights)), self._bench.tensor(weights[weights > 0])
-        copied = list(self._network.parameters())[0 if group.moves is None else 2 :]
-        changes = [
-            torch.tensordot(shares, copy[hired] - old, 1) for copy, old in zip(group.copies, copied, strict=True)
-        ]
-        if group.moves is None:
-            return changes
-        moves = (group.moves[hired] * -shares[:, None, None]).flatten(0, 1)
-        return [moves.T @ self._features.index_select(0, group.rows[hired].flatten()), moves.sum(0), *changes]
-
-
-def _forward(layers: Sequence[nn.Module], copies: Sequence[Tensor], signal: Tensor) -> Tensor:
-    """The layers with each node's own weights, from (nodes, batch, ...) to (nodes, batch, classes)."""
-    count, parameters = len(signal), iter(copies)
-    if signal.ndim > 3:  # Images become (batch, nodes x channels, height, width), with a group for each node.
-        signal = signal.transpose(0, 1).flatten(1, 2).contiguous(memory_format=torch.channels_last)
-    for layer in layers:
-        if isinstance(layer, nn.Linear):
-            weights, bias = next(parameters), next(parameters)
-            signal = torch.baddbmm(bias[:, None], signal, weights.mT)
-        elif isinstance(layer, nn.Conv2d):
-            weights, bias = next(parameters).flatten(0, 1), next(parameters).flatten()
-            signal = functional.conv2d(signal, weights, bias, layer.stride, layer.padding, groups=count)
-        elif isinstance(layer, nn.Flatten):
-            signal = signal.reshape(len(signal), count, -1).transpose(0, 1)
-        else:
-            signal = layer(signal)
-    return signal
+    def _changes(self, group: _Group, weights: Floats) -> list[Tensor]:
+        shares = self._bench.tensor(weights[group.nodes])
+        return [change for layer in group.layers for change in layer.changes(shares)]
