@@ -108,7 +108,7 @@ def _labels(name: str, given: Any, count: int) -> Ints:
         raise InputError(f"{name} must hold one class for each of {count:,} samples, but has the shape {array.shape}")
     if not ((array >= 0) & (array < MAX_CLASSES) & (array == array.round())).all():
         raise InputError(f"{name} must be whole numbers from 0 to {MAX_CLASSES - 1:,}")
-    return array.astype(np.int64).reshape(count)
+    return np.asarray(array, dtype=np.int64).reshape(count)
 
 
 def _stacked(name: str, pairs: Any) -> tuple[Any, Any]:

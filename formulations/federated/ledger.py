@@ -117,7 +117,8 @@ class Ledger:
         metric = np.zeros(len(size))
         if (quality > 0).any():
             metric = quality / quality.max() * reputation / (reputation[known].max() or 1.0)
-        offered, affordable, wage = np.ones(len(size), bool), np.ones(len(size), bool), np.zeros(len(size))
+        offered = affordable = np.ones_like(known)
+        wage = np.zeros_like(size)
         if self.terms is not None:
             quote = self.terms.quote(size, metric.clip(0))
             offered, affordable, wage = quote.accepted, quote.affordable, quote.wage

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -82,6 +83,8 @@ class WageGame(Problem):
         elif isinstance(self.effort_cost, Costs):
             raise InputError("costs depend on the amount of data, so give `samples` too")
         require_within("effort_cost", self.cost)
+        # Single precision in one input would spread to every figure.
+        vars(self).update({name: float(value) for name, value in vars(self).items() if isinstance(value, Real)})
         if not self.premium <= LARGEST_AMOUNT:
             raise InputError(f"the wage would pass {LARGEST_AMOUNT:g}: the node is too impatient or too seldom caught")
 

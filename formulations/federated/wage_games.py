@@ -29,7 +29,7 @@ def stage_game(game: WageGame) -> Game:
 def repeated_game(game: WageGame) -> RepeatedGame:
     """The platform sees whether the work passed, and not what the node did."""
     escape = game.undetected_probability
-    signals = [[[1, 0, 0], [escape, 1 - escape, 0]], [[0, 0, 1], [0, 0, 1]]]
+    signals = np.array([[[1, 0, 0], [escape, 1 - escape, 0]], [[0, 0, 1], [0, 0, 1]]])
     return RepeatedGame(
         stage_game(game),
         discount=game.discount,

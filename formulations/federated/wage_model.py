@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from mechopt.formulations.federated.wage import WageGame
 from mechopt.formulations.models.blocks import Columns, Program, Rows
 
-_ONE = np.zeros((1, 1), dtype=np.int64)
+_PAIR = np.zeros((1, 2), dtype=np.int64)  # Each block is indexed by platform and node, of which there is one each.
 
 
 def wage_program(game: WageGame, unit: float = 1.0) -> Program:
@@ -22,10 +22,10 @@ def wage_program(game: WageGame, unit: float = 1.0) -> Program:
     lasting = (1 - discount) / (1 - discount * escape)
 
     def column(name: str, lower: float) -> Columns:
-        return Columns(name, _ONE, np.array([lower]), np.array([np.inf]))
+        return Columns(name, _PAIR, np.array([lower]), np.array([np.inf]))
 
     def row(name: str, coefficients: list[float], low: float, high: float) -> Rows:
-        return Rows.between(name, _ONE, csr_array(np.array([coefficients])), low, high)
+        return Rows.between(name, _PAIR, csr_array(np.array([coefficients])), low, high)
 
     columns = column("wage", 0.0), column("working_rent", -np.inf), column("slacking_rent", -np.inf)
     rows = (

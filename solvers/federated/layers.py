@@ -4,6 +4,8 @@
 the gradient of the inputs if `onward`. Written out by hand, each step is a few fused products and stores no gradient.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -73,7 +75,7 @@ class Convolution(_Copied):
 
     def __init__(self, layer: nn.Conv2d, nodes: int) -> None:
         super().__init__(layer, nodes)
-        self._geometry = layer.stride, layer.padding, layer.dilation, nodes
+        self._geometry: tuple[Any, ...] = layer.stride, layer.padding, layer.dilation, nodes
 
     def forward(self, inputs: Tensor) -> Tensor:
         if inputs.ndim == 5:  # The data come as (nodes, batch, channels, height, width).

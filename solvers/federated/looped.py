@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mechopt.formulations.arrays import Floats, chunks
+from mechopt.formulations.arrays import Floats, Ints, chunks
 from mechopt.formulations.errors import InputError, MechoptError
 from mechopt.formulations.federated.federation import Federation
 from mechopt.solvers.federated.batches import Batches
 from mechopt.solvers.federated.networks import require_memory
-from mechopt.solvers.training import Workbench
+from mechopt.solvers.training import Workbench, to_numpy
 
 
 class LoopedTrainer:
@@ -35,23 +35,28 @@ class LoopedTrainer:
         self._shared, self._copies = self._snapshot(), list[dict[str, Tensor]]()
 
     def train(self, batches: Batches) -> Floats:
-        self._copies, losses = [], np.zeros(len(batches.rows))
+        self._copies, losses = [], []
         self._module.train()
         with _blaming_the_model(), torch.enable_grad():
-            for node, (count, rate) in enumerate(zip(batches.counts, batches.rates, strict=True)):
+            for rows, labels, count, rate in zip(
+                batches.rows, self._bench.indices(batches.labels), batches.counts, batches.rates, strict=True
+            ):
                 self._module.load_state_dict(self._shared)
-                steps = zip(batches.rows[node, :, :count], self._bench.indices(batches.labels[node]), strict=True)
-                losses[node] = torch.stack([self._step(rows, labels[:count], rate) for rows, labels in steps]).mean()
+                used = max(2, count)  # A lone sample is taken twice: batch normalisation refuses one.
+                steps = zip(rows[:, :used], labels[:, :used], strict=True)
+                losses.append(torch.stack([self._step(batch, truth, rate) for batch, truth in steps]).mean())
                 self._copies.append(self._snapshot())
         self._module.load_state_dict(self._shared)
-        return losses
+        return to_numpy(torch.stack(losses))
 
     def average(self, weights: Floats) -> None:
         for name, old in self._shared.items():
-            wide = old.to(torch.promote_types(old.dtype, torch.float32))
-            mean = wide + sum(
-                float(weights[node]) * (self._copies[node][name] - wide) for node in np.flatnonzero(weights)
-            )
+            wide = old.to(torch.promote_types(old.dtype, torch.float32) if old.is_floating_point() else torch.float64)
+            mean = wide.clone()
+            for node in np.flatnonzero(weights):
+                new = self._copies[node][name].to(wide.dtype)
+                # Entries that never change may be infinite, as in an attention mask.
+                mean.add_(torch.where(new == wide, 0, new - wide), alpha=weights[node])
             old.copy_(mean if old.is_floating_point() else mean.round())
         self._module.load_state_dict(self._shared)
 
@@ -79,7 +84,7 @@ class LoopedTrainer:
             raise InputError(f"the model must return a score for each sample and class, {wanted}, not {given}")
         return scores
 
-    def _step(self, rows: np.ndarray, labels: Tensor, rate: float) -> Tensor:
+    def _step(self, rows: Ints, labels: Tensor, rate: float) -> Tensor:
         loss = functional.cross_entropy(self._scores(self._data.features[rows]), labels)
         gradients = torch.autograd.grad(loss, self._weights, materialize_grads=True)
         with torch.no_grad():

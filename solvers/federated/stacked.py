@@ -82,7 +82,7 @@ class StackedTrainer:
         used = (np.arange(size) < batches.counts[:, None]) / batches.counts[:, None]
         shares, rates = bench.tensor(used), bench.tensor((used * batches.rates[:, None])[..., None])
         data = self._inputs[nodes.start * steps * size : nodes.stop * steps * size]
-        data = torch.index_select(self._features, 0, rows, out=data).unflatten(0, (count, -1))
+        data = torch.index_select(self._features, 0, rows, out=data).view(count, -1, *self._layout.shape)
         layers, losses = stack(self._network, data, steps), torch.zeros_like(shares)
         minus_one = torch.full_like(rates, -1)
         for signal, label in zip(data.split(size, 1), labels.unbind(1), strict=True):

@@ -96,7 +96,7 @@ def _train(base: Federation, settings: list[_Setting], seeds: range, device: str
 
 def _means(runs: pd.DataFrame) -> pd.DataFrame:
     groups = runs.groupby([*_Setting._fields, "rule", "round"], sort=False)[_MEASURES]
-    return groups.mean().join(groups.sem(), rsuffix="_se").reset_index()
+    return groups.mean().join(groups.sem().add_suffix("_se")).reset_index()
 
 
 def _training_figures(means: pd.DataFrame, most: int, rounds: int) -> tuple[dict[str, pd.DataFrame], dict[str, Figure]]:
@@ -123,7 +123,9 @@ def _training_figures(means: pd.DataFrame, most: int, rounds: int) -> tuple[dict
         12: (by_noise, "noise", ["loss"], share, "The MLP's loss against the share of wrong labels."),
     }
     figures = {
-        f"fig{number}": panels(*plan, caption=f"Fig. {number}. {caption} Bars are one standard error.")
+        f"fig{number}": panels(
+            *plan, caption=f"Fig. {number}. {caption} Bars are one standard error, and each panel has its own scale."
+        )
         for number, (*plan, caption) in plans.items()
     }
     return {f"fig{number}": plan[0] for number, plan in plans.items()}, figures

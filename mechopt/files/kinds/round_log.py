@@ -41,7 +41,7 @@ def read(document: dict[str, Any], path: Path) -> RoundLog:
         raise InputError("give either a `file` with a row for each round and node, or `losses` and `sizes`")
     if "losses" in document:
         table: _LogTable = parsed(_ListedLog, document)
-        entries = {key: document[key] for key in ("losses", "sizes", "nodes") if key in document}
+        entries: dict[str, Any] = {key: document[key] for key in ("losses", "sizes", "nodes") if key in document}
     else:
         table = filed = parsed(_FiledLog, document)
         entries = _read_rows(path.parent / filed.file, filed)

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from mechopt.report.drawing import captioned, styled
 from mechopt.report.federated.training import COLOURS
@@ -19,7 +20,7 @@ def panels(
     column, title = split
     cells = list(product(measures, table[column].unique()))
     figure = captioned(caption, 10, 3.5)
-    for axes, (measure, value) in zip(figure.subplots(1, len(cells), sharey=len(measures) == 1), cells, strict=True):
+    for axes, (measure, value) in zip(figure.subplots(1, len(cells)), cells, strict=True):
         for position, (rule, colour) in enumerate(COLOURS.items()):
             rows = table[(table[column] == value) & (table["rule"] == rule)]
             places = np.arange(len(rows)) if across in ("model", "nodes") else rows[across].to_numpy()
@@ -36,12 +37,12 @@ def panels(
                 linewidth=1.1,
                 label=rule,
             )
-        if across != "round":
+        if across == "round":
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        else:
             axes.set_xticks(places, [str(label) for label in rows[across]])
         axes.set_title(title.format(value) if value else "clean", fontsize=9.5)
-        axes.set(xlabel=across, ylabel=measure)
-        if len(measures) == 1:
-            axes.label_outer()
+        axes.set(xlabel=across, ylabel=measure if value == cells[0][1] else "")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(COLOURS))
     return figure
 

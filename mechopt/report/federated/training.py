@@ -83,5 +83,5 @@ def user_curve(
         axes.plot(span, paper(span), "--", color=GREY, label="the paper's fit, on MNIST")
     axes.set(xscale="log", xlabel="users", ylabel="accuracy")
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axes.legend()
+    axes.legend(loc="lower right")
     return figure
