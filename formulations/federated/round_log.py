@@ -65,4 +65,5 @@ class RoundLog(Problem):
             require_type("terms", self.terms, WageGame)
 
     def describe(self) -> str:
-        return f"{len(self.nodes):,} nodes over {len(self.rounds):,} rounds"
+        rounds, nodes = self.losses.shape
+        return f"{nodes:,} node{'s' * (nodes > 1)} over {rounds:,} round{'s' * (rounds > 1)}"

@@ -151,7 +151,7 @@ class FedAvg:
 
         bench = Workbench(self.seed, self.device, Deadline(None))
         on_gpu = bench.device.type == "cuda"
-        with ExitStack() as stack:
+        with ExitStack() as stack, _naming_memory():
             if on_gpu:  # By default cuDNN rounds convolutions to 10 bits, and sums them in any order.
                 stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False))
             if isinstance(problem.model, str):
@@ -163,6 +163,16 @@ class FedAvg:
             if on_gpu:
                 torch.cuda.manual_seed_all(seed)
             yield LoopedTrainer(problem, bench)
+
+
+@contextmanager
+def _naming_memory() -> Iterator[None]:
+    import torch
+
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise SolverError("the device ran out of memory; use fewer nodes, steps or samples in a batch") from None
 
 
 def _finite(numbers: Floats, done: int) -> Floats:

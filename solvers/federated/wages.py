@@ -15,6 +15,6 @@ def modelled_minimum_wage(game: WageGame) -> float:
         point = Session(wage_program(game, unit)).run(Deadline(None)).point
     except SolverError:
         point = None
-    if point is None or abs(point[0] * unit - game.minimum_wage) > 1e-6 * game.minimum_wage:
+    if point is None or abs(point[0] * unit - game.minimum_wage) > 1e-9 * game.minimum_wage:
         raise SolverError("the wage model is too ill-conditioned at this discount and detection; use the closed form")
-    return float(point[0] * unit)
+    return abs(float(point[0] * unit))

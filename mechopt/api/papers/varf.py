@@ -124,9 +124,10 @@ def _training_figures(means: pd.DataFrame, most: int, rounds: int) -> tuple[dict
     }
     figures = {
         f"fig{number}": panels(
-            *plan, caption=f"Fig. {number}. {caption} Bars are one standard error, and each panel has its own scale."
+            *plan[:4],
+            caption=f"Fig. {number}. {plan[4]} Bars are one standard error, and each panel has its own scale.",
         )
-        for number, (*plan, caption) in plans.items()
+        for number, plan in plans.items()
     }
     return {f"fig{number}": plan[0] for number, plan in plans.items()}, figures
 

@@ -1,7 +1,9 @@
 """Files that hold each round's losses and sizes, or name a table of them."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
+from unicodedata import normalize
 
 import numpy as np
 
@@ -55,19 +57,27 @@ def _read_rows(path: Path, filed: _FiledLog) -> dict[str, Any]:
         named = parsed(_Columns, filed.columns)
     wanted = [named.round, named.node, named.loss, named.size]
     table = read_table(path, wanted, decimal=filed.decimal, encoding=filed.encoding, only=True)
+    # A node whose training diverged logs "inf" as often as "nan", and neither is a report.
+    columns, place = list(table.grid.columns), table.columns.index(str(table.find(named.loss)))
+    columns[place] = np.where(np.strings.lower(columns[place]) == "inf", "", columns[place])
+    table = replace(table, grid=table.grid._replace(columns=columns))
     # Read together, the losses settle whether a size of 1.200 has a decimal point.
     number, loss, size = table.numbers([named.round, named.loss, named.size], signed=True, blanks=True).T
     node, cells = table.labels(named.node)
     names: list[str] = cells.tolist()
     spellings: dict[str, int] = {}
-    respelt = [spellings.setdefault(" ".join(name.casefold().split()), code) != code for code, name in enumerate(names)]
+    respelt = [spellings.setdefault(_plain(name), code) != code for code, name in enumerate(names)]
     rounds, position = np.unique(number, return_inverse=True)
     repeated = np.ones(len(table), dtype=bool)
     repeated[np.unique(position * len(names) + node, return_index=True)[1]] = False
     for bad, column, cause in (
         (~(number == number.round()), named.round, "is not a whole number"),
         ((cells == "")[node], named.node, "names no node"),
-        (np.array(respelt)[node], named.node, "differs from an earlier name only in case or spacing; spell them alike"),
+        (
+            np.array(respelt)[node],
+            named.node,
+            "differs from an earlier name only in case or spelling; write them alike",
+        ),
         (size < 0, named.size, "is negative"),
         (np.isnan(size) & ~np.isnan(loss), named.size, "is not a number, though the row has a loss"),
         (repeated, named.node, "has already reported in this round"),
@@ -79,3 +89,8 @@ def _read_rows(path: Path, filed: _FiledLog) -> dict[str, Any]:
     losses, sizes = np.full((len(rounds), len(names)), np.nan), np.zeros((len(rounds), len(names)))
     losses[position, node], sizes[position, node] = loss, np.nan_to_num(size)
     return {"losses": losses, "sizes": sizes, "nodes": names, "rounds": [int(number) for number in rounds]}
+
+
+def _plain(name: str) -> str:
+    """A second spelling of a name would split that node's history in two."""
+    return " ".join(normalize("NFKC", name).casefold().split()).rstrip(".")

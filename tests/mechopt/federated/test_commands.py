@@ -83,7 +83,7 @@ def test_a_csv_is_scored_as_the_same_rounds_are_in_python(tmp_path):
 
 
 def test_a_csv_may_be_saved_another_way(tmp_path):
-    header, *rows = LOG.replace(",", ";").replace(".", ",").replace("1200", "1.200").splitlines()
+    header, *rows = LOG.replace(",", ";").replace(".", ",").replace("1200", "1.200").replace("nan", "inf").splitlines()
     text = "\r\n".join(["Training log", "", header.upper().replace("NODE", "Client"), *rows[4:], "", *rows[:4]])
     plain = mo.solve(load_log(tmp_path, LOG)).pay
     assert mo.solve(load_log(tmp_path, text, 'columns = { node = "client" }')).pay.tolist() == plain.tolist()
