@@ -134,7 +134,15 @@ class DoubleAuction(Problem):
                 f"the quality floor needs {needed[seller]:g} from {self.seller_names[seller]!r}, "
                 f"whose capacity is {limits.capacity[seller]:g}"
             )
-        if self.built_in is not None:
+        if self.built_in is None:
+            ones = np.ones(self.shape)
+            for side, names in ((self.buyers, self.buyer_names), (self.sellers, self.seller_names)):
+                if (
+                    undefined := np.isfinite(side.values(ones)) > np.isfinite(side.values(ones * (limits.upper > 0)))
+                ).any():
+                    name = names[int(undefined.argmax())]
+                    raise InputError(f"the function of {name!r} is infinite at zero, where a closed pair must stay")
+        else:
             buyers, sellers = self.built_in
             wanted = (np.isinf(limits.upper) & (buyers.intention * buyers.sensitivity > 0)[:, None]).any(axis=0)
             free = (sellers.cost + sellers.congestion + sellers.unit_cost == 0) & np.isinf(limits.capacity)

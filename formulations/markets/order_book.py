@@ -58,16 +58,20 @@ class OrderBook(Problem):
             raise InputError("prices must be a list of numbers") from None
         if not (np.abs(limits) <= LARGEST_AMOUNT).all():
             raise InputError(f"prices must be finite, and at most {LARGEST_AMOUNT:g} in size")
-        owners, names = np.arange(sides.size), None
-        if traders is not None:
-            owners, names = _numbered(traders)
+        owners, names = (np.arange(sides.size), None) if traders is None else _numbered(traders)
         whole = whole if whole.ndim else np.full(sides.size, whole)
-        columns = {"buying": sides, "quantities": sizes, "prices": limits, "all_or_nothing": whole, "owners": owners}
+        columns: dict[str, Any] = {
+            "buying": sides,
+            "quantities": sizes,
+            "prices": limits,
+            "all_or_nothing": whole,
+            "owners": owners,
+        }
         for field, column in columns.items():
             if column.shape != (sides.size,):
                 called = "traders" if field == "owners" else field
                 raise InputError(f"{called} must have one entry for each of the {sides.size:,} orders")
-            object.__setattr__(self, field, frozen(column))  # type: ignore[arg-type]
+            object.__setattr__(self, field, frozen(column))
         object.__setattr__(self, "trader_names", names)
         object.__setattr__(self, "name", name)
 

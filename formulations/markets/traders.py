@@ -157,10 +157,12 @@ class Functions:
 
     def expression(self, shares: Any, scale: Floats, money: float) -> Any:
         import cvxpy as cp
+        from cvxpy.atoms.affine.wraps import nonneg_wrap
 
         quantities = cp.multiply(scale, shares)
         rows = quantities if self._buying else quantities.T
-        return cp.sum([cp.sum(function(rows[position])) for position, function in enumerate(self._functions)]) / money
+        # The floor keeps quantities from being negative, and a proof of curvature may rest on that.
+        return cp.sum([cp.sum(function(nonneg_wrap(rows[at]))) for at, function in enumerate(self._functions)]) / money
 
     def _each(self, quantities: Floats, read: Callable[[Any], Any]) -> list[Any]:
         found = []

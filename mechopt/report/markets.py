@@ -1,5 +1,7 @@
 """The pictures of double auctions and order books."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -21,7 +23,7 @@ def market_figures(
 
 
 @styled()
-def convergence(runs: dict[str, tuple[dict[str, Floats], float | None]]) -> Figure:
+def convergence(runs: Mapping[str, tuple[dict[str, Floats], float | None]]) -> Figure:
     """Each run is an auction's history and the optimal welfare, if that is known."""
     caption = "Welfare in each round, with the exact optimum dashed, and how far apart the bids still are."
     figure = captioned(caption, 9, 3.4)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mechopt.formulations.arrays import Floats, Ints, chunks
+from mechopt.formulations.arrays import Bools, Floats, Ints, chunks
 
 # Given the surcharges of some sellers and their columns of the data: quantities, and -d(quantities)/d(surcharge).
 Demand = Callable[..., tuple[Floats, Floats]]
@@ -38,9 +38,13 @@ def balance(demand: Demand, data: list[Floats], congestion: Floats, capacity: Fl
             quantities[:, part], surcharges[part] = _search(
                 demand, columns, congestion[part], capacity[part], guess[part]
             )
-    sold = quantities.sum(axis=0)
-    rents = np.where(sold >= capacity * (1 - 100 * _TOLERANCE), np.maximum(surcharges - congestion * sold, 0), 0)
-    return Balance(quantities, surcharges, rents)
+    rents = np.maximum(surcharges - congestion * quantities.sum(axis=0), 0)
+    return Balance(quantities, surcharges, np.where(full(quantities, capacity), rents, 0))
+
+
+def full(quantities: Floats, capacity: Floats) -> Bools:
+    """Which sellers are at capacity. Only they can have a price on it."""
+    return np.asarray(quantities.sum(axis=0) >= capacity * (1 - 100 * _TOLERANCE))
 
 
 def _columns(array: Floats, chosen: slice | Ints) -> Floats:

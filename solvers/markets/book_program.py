@@ -60,7 +60,7 @@ def best_fills(book: OrderBook, crossing: Crossing, deadline: Deadline) -> Optim
         outside = losses.min(where=~core, initial=np.inf)
         if not finished:
             return Optimum(best, max(book.welfare(best), ceiling - min(gap, outside)), finished=False)
-        if (gap := ceiling - book.welfare(best)) <= outside:
+        if (gap := np.inf if filled is None else ceiling - book.welfare(best)) <= outside:
             return Optimum(best, book.welfare(best))
         size = min(4 * int(core.sum()), int(np.searchsorted(ranked, gap, side="right")))
 

@@ -14,6 +14,8 @@ from mechopt.solvers.markets.crossing import Crossing, running_total
 from mechopt.solvers.progress import steps
 
 MAX_VCG_PROGRAMS = 500
+# Balancing all-or-nothing orders is a subset-sum problem, which might otherwise never end.
+DEFAULT_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -64,15 +66,20 @@ class UniformPrice:
         require_positive("time_limit", self.time_limit)
 
     def clear(self, book: OrderBook) -> Clearing:
-        crossing, deadline, whole = _crossing(book), Deadline(self.time_limit), book.all_or_nothing.any()
+        crossing, deadline, whole = (
+            _crossing(book),
+            Deadline(self.time_limit or DEFAULT_SECONDS),
+            book.all_or_nothing.any(),
+        )
         best = linear_optimum(book, deadline) if self.program and not whole else best_fills(book, crossing, deadline)
         method = "uniform price" + (", MIP" if whole else ", LP" if self.program else "")
         status: Literal["optimal", "time_limit"] = "optimal" if best.finished else "time_limit"
         filled, supported = best.filled, _equilibrium(book, crossing, best.filled)
+        notes = [] if best.finished else ["These are the best fills found in the time limit; raise it (--time-limit)."]
         if not filled.any():
-            return Clearing(filled, np.zeros(len(book)), None, supported, best.ceiling, method, status)
+            return Clearing(filled, np.zeros(len(book)), None, supported, best.ceiling, method, status, tuple(notes))
         low, high = crossing.price_range()
-        price, notes = min(max((1 - self.position) * low + self.position * high, low), high), []
+        price = min(max((1 - self.position) * low + self.position * high, low), high)
         unit_prices: Floats | float = price
         if supported is None:
             dearest = book.prices.max(where=(filled > 0) & ~book.buying, initial=-np.inf)
@@ -82,7 +89,7 @@ class UniformPrice:
             unit_prices = np.where(margins < 0, book.prices, price)
             passed, topped_up = ((filled < book.quantities) & (margins > 0)).sum(), ((filled > 0) & (margins < 0)).sum()
             notes.append(
-                f"All-or-nothing orders leave no price that clears the book. Orders that would like more at this "
+                f"With all-or-nothing orders, no price suits everyone. Orders that would like more at this "
                 f"price: {passed:,}. Orders that would lose at it, and so trade at their own limit: {topped_up:,}."
             )
         payments = book.signs * filled * unit_prices
@@ -140,7 +147,7 @@ class VCG:
         require_positive("time_limit", self.time_limit)
 
     def clear(self, book: OrderBook) -> Clearing:
-        crossing, deadline = _crossing(book), Deadline(self.time_limit)
+        crossing, deadline = _crossing(book), Deadline(self.time_limit or DEFAULT_SECONDS)
         best = _proven(best_fills(book, crossing, deadline))
         filled = best.filled
         bills = _resolved(book, filled, deadline) if book.all_or_nothing.any() else _sorted(book, crossing, filled)
@@ -151,7 +158,7 @@ class VCG:
 
 def _proven(best: Optimum) -> Optimum:
     if not best.finished:
-        raise SolverError("VCG needs proven optima, and the time limit passed first")
+        raise SolverError("VCG needs proven optima, and the time limit passed first; raise it (--time-limit)")
     return best
 
 
@@ -168,7 +175,7 @@ def _resolved(book: OrderBook, filled: Floats, deadline: Deadline) -> Floats:
         rest = OrderBook(book.buying, sizes, book.prices, all_or_nothing=book.all_or_nothing)
         without = _proven(best_fills(rest, _crossing(rest), deadline)).filled
         bills[winners[step]] -= book.welfare(filled) - rest.welfare(without)
-    return bills
+    return np.asarray(bills, dtype=float)
 
 
 def _sorted(book: OrderBook, crossing: Crossing, filled: Floats) -> Floats:

@@ -16,7 +16,7 @@ def pair_optimum(a: Floats, b: Floats, c: Floats, n: Floats, price: Floats) -> F
         margin = np.maximum(a * b - price, 0)
         if (n == 2).all():
             linear = c + price * b
-            return np.fmax(2 * margin / (linear + np.sqrt(linear * linear + 4 * b * c * margin)), 0)
+            return np.asarray(np.fmax(2 * margin / (linear + np.sqrt(linear * linear + 4 * b * c * margin)), 0))
         # The log of marginal cost over marginal utility is convex in ln q, so Newton's method descends to its root.
         q = np.fmin(np.fmin((margin / c) ** (1 / (n - 1)), (a / c) ** (1 / n)), margin / (price * b))
         q = np.where(margin > 0, q, 0.0)

@@ -65,7 +65,7 @@ class Conic:
                 raise SolverError("the conic solver reached the time limit with no answer; use --solver iterative")
         else:
             raise SolverError("the conic solver failed on this market; use --solver iterative")
-        quantities = market.limits.fit(model.quantities.value)
+        quantities = max(market.limits.fit(model.quantities.value), market.limits.lower, key=market.welfare)
         bound = ceiling(market)
         # The solver's own verdict is unreliable, so without a ceiling nothing is called optimal.
         verdict = "approximate" if bound is None else _judged(market, quantities, bound)

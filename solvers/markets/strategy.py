@@ -12,6 +12,7 @@ from mechopt.formulations.markets.traders import LogUtility
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.markets.conditions import optimum, pair_optimum
 from mechopt.solvers.markets.iterative import Iterative
+from mechopt.solvers.markets.optimum import time_left
 from mechopt.solvers.markets.trade import Trade, accounts
 
 Side = Literal["buyer", "seller"]
@@ -75,7 +76,7 @@ def sustained_deviation(market: DoubleAuction, honest: Trade, side: Side, deadli
         def gain(lie: float, trader: int = trader) -> float:
             nonlocal best
             factor = float(np.exp(lie if side == "seller" else -lie))
-            if deadline.passed or (trade := _misreported(market, honest, side, trader, factor)) is None:
+            if deadline.passed or (trade := _misreported(market, honest, side, trader, factor, deadline)) is None:
                 return 0.0
             found = float(_surpluses(market, trade, side)[trader] - before[trader])
             if found > (best.gain if best else 1e-9 * abs(before[trader])):
@@ -94,7 +95,9 @@ def _surpluses(market: DoubleAuction, trade: Trade, side: Side) -> Floats:
     return books.seller_surpluses if side == "seller" else books.buyer_surpluses
 
 
-def _misreported(market: DoubleAuction, honest: Trade, side: Side, trader: int, factor: float) -> Trade | None:
+def _misreported(
+    market: DoubleAuction, honest: Trade, side: Side, trader: int, factor: float, deadline: Deadline
+) -> Trade | None:
     """Where the auction ends when one trader's bids are multiplied by `factor`, or None if it does not converge."""
     shading, markup = np.ones(market.shape[0]), np.ones(market.shape[1])
     (markup if side == "seller" else shading)[trader] = factor
@@ -104,7 +107,8 @@ def _misreported(market: DoubleAuction, honest: Trade, side: Side, trader: int, 
             bids, asks = market.bids(quantities)
             return bids * shading[:, None], asks * markup
 
-        trade = Iterative(tolerance=1e-6, max_rounds=100).clear(market, honest.quantities, bidding)
+        auction = Iterative(tolerance=1e-6, max_rounds=300, time_limit=time_left(deadline))
+        trade = auction.clear(market, honest.quantities, bidding)
         return trade if trade.status == "converged" else None
     buyers, sellers = market.built_in
     # Scaled costs could pass the largest amount that a market takes, so utility is scaled down in their place.

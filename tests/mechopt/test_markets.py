@@ -111,6 +111,7 @@ def test_bad_files_name_the_cause(load, text, orders, message):
         (lambda: DoubleAuction([cp.sum_squares], PowerCost(1)), r"buyers\[0\]: is not concave"),
         (lambda: DoubleAuction([lambda q: np.log(q).sum()], PowerCost(1)), "CVXPY"),
         (lambda: mo.solve(DoubleAuction([lambda q: 2 * cp.sum(q)], [cp.sum])), "no maximum"),
+        (lambda: DoubleAuction([lambda q: cp.sum(cp.log(q))], PowerCost([1, 1]), allowed=[[1, 0]]), "infinite at zero"),
         (lambda: OrderBook(["buy"], [1], [1]), "True and False"),
         (lambda: OrderBook([True, False], [1], [1, 2]), "one entry for each"),
         (lambda: mo.solve(OrderBook([True], [1], [1]), "macafee"), "did you mean 'mcafee'"),

@@ -167,6 +167,11 @@ def test_functions_of_ones_own(solver):
     assert solution.status == {"exact": "optimal", "iterative": "converged", "conic": "approximate"}[solver]
 
 
+def test_curvature_may_rest_on_quantities_not_being_negative():
+    market = DoubleAuction(LogUtility([1, 1]), [lambda q: cp.square(cp.max(q)) / 2])
+    assert mo.solve(market, "conic").quantities.ravel() == pytest.approx([1, 1], abs=1e-4)
+
+
 def test_own_functions_in_awkward_units():
     market = DoubleAuction([lambda q: 2e12 * cp.sum(cp.log1p(q / 1e9))], PowerCost(1e-6))
     assert mo.solve(market).quantities[0, 0] == pytest.approx(1e9, rel=1e-7)

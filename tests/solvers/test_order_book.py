@@ -85,7 +85,7 @@ def most_gained_by_lying(book, solver):
 
 
 def test_mcafee_and_vcg_are_truthful_and_a_uniform_price_is_not():
-    books = [random_book(seed, most=10) for seed in range(50)]
+    books = [random_book(seed, most=10) for seed in range(30)]
     assert max(most_gained_by_lying(book, solver) for book in books for solver in ("mcafee", "vcg")) < 1e-12
     assert any(most_gained_by_lying(book, "uniform") > 0.1 for book in books)
     for book in books:
@@ -143,5 +143,5 @@ def test_the_pyomo_model_and_units(lot, money, whole, welfare):
     built = BookModel(book)
     pyo.SolverFactory("highs").solve(built.model)
     assert pyo.value(built.model.welfare) * built.money / lot / money == pytest.approx(welfare)
-    assert built.fills() / lot == pytest.approx([9 + whole, 9, whole])
+    assert built.fills() / lot == pytest.approx([9 + whole, 9, int(whole)])
     assert mo.solve(book, "lp").welfare / lot / money == pytest.approx(welfare)

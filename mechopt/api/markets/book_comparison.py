@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mechopt.api.markets.books import FIGURES, BookSolution, money, solve
 from mechopt.api.markets.choice import add_rows
+from mechopt.formulations.errors import require_positive
 from mechopt.formulations.markets.order_book import OrderBook
 from mechopt.report.page import Page, Result
 from mechopt.solvers.base import Deadline
@@ -66,6 +67,7 @@ class BookComparison(Result):
 
 
 def compare(problem: OrderBook, solvers: Any = (), *, time_limit: float | None = None) -> BookComparison:
+    require_positive("time_limit", time_limit)
     started, deadline = perf_counter(), Deadline(time_limit)
     solutions = {"uniform": solve(problem, time_limit=time_limit)}
     checked = len(problem) <= _MOST_CHECKED_ORDERS and not problem.all_or_nothing.any()

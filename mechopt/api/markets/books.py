@@ -81,7 +81,7 @@ class BookSolution(Result, Clearing):
 
     def clearing_prices(self) -> str:
         if self.price_range is None:
-            return "No single price clears the book."
+            return "No single price supports these fills."
         low, high = self.price_range
         if low == high:
             return f"Only the price {money(low)} clears the book."

@@ -19,7 +19,7 @@ def chosen(solver: Any, named: dict[str, tuple[type, dict[str, Any]]], time_limi
         require_choice("solver", name, named)
         cls, settings = named[name]
         return configured(cls, {"time_limit": time_limit}, **settings)
-    if not isinstance(solver, tuple(cls for cls, _ in named.values())):
+    if not any(isinstance(solver, cls) for cls, _ in named.values()):
         raise InputError(f"{solver!r:.60} is no solver for this problem; choose from {', '.join(named)}")
     if time_limit is not None and getattr(solver, "time_limit", 0) is None:
         return replace(solver, time_limit=time_limit)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_CONIC_PAIRS = 2_500
+_SEARCH_SECONDS = 30.0
 _SIDES: tuple[Side, Side] = ("buyer", "seller")
 
 
@@ -50,14 +51,14 @@ class MarketComparison(Result):
     seconds: float
 
     @property
-    def strategic_gain(self) -> float:
-        """The most that one trader was found to gain by lying in every round: a lower bound."""
-        return max(row.gain or 0.0 for row in self.rows)
+    def strategic_gain(self) -> float | None:
+        """The most that one trader was found to gain by lying in every round, if any: a lower bound."""
+        return max((row.gain for row in self.rows if row.gain is not None), default=None)
 
     @property
-    def strategic_gap(self) -> float:
+    def strategic_gap(self) -> float | None:
         """The largest share of welfare that one of those lies destroys."""
-        return max((row.gap for row in self.rows if row.trader), default=0.0)
+        return max((row.gap for row in self.rows if row.trader), default=None)
 
     def last_round_gain(self) -> dict[str, float]:
         gains = self.solutions["exact"].last_round_gains
@@ -123,10 +124,10 @@ def compare(problem: DoubleAuction, solvers: Any = (), *, time_limit: float | No
     notes = add_rows(solutions, partial(solve, problem), [*["conic"] * small, "iterative"], solvers, deadline)
     notes += dict.fromkeys([*exact.remarks(), *(note for solution in solutions.values() for note in solution.notes)])
     rows = [_row(name, solution, best) for name, solution in solutions.items()]
-    honest = solutions.get("iterative")
-    for side in _SIDES if honest and honest.status != "not_converged" else ():
+    search = deadline if time_limit else Deadline(_SEARCH_SECONDS)
+    for side in _SIDES if any(row.status == "converged" for row in rows) else ():
         begun, name = perf_counter(), f"strategic {side}"
-        if (lie := sustained_deviation(problem, exact, side, deadline.share(0.5 if side == "buyer" else 1))) is None:
+        if (lie := sustained_deviation(problem, exact, side, search.share(0.5 if side == "buyer" else 1))) is None:
             notes.append(f"No {side} was found to gain by scaling its bids in every round.")
             continue
         solutions[name] = audited(problem, lie.trade, perf_counter() - begun)
@@ -134,9 +135,9 @@ def compare(problem: DoubleAuction, solvers: Any = (), *, time_limit: float | No
         row = _row(name, solutions[name], best)
         rows.append(replace(row, status="lie, by search", rounds=None, trader=trader, factor=lie.factor, gain=lie.gain))
     if problem.limits.lower.any():
-        notes.append("The quality floor forces trade, so a seller can name its price: no mark-up is the best.")
-    if deadline.passed:
-        notes.append("The time limit cut the search for lies short.")
+        notes.append("The quality floor forces trade, so a seller gains without limit; its row doubles its bids.")
+    if search.passed:
+        notes.append("The search for lies ran out of time; --time-limit sets how much it has.")
     status = "time_limit" if deadline.passed else exact.status
     return MarketComparison(problem, best, rows, solutions, notes, status, perf_counter() - started)
 

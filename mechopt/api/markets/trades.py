@@ -1,6 +1,6 @@
 """A solved double auction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -148,6 +148,8 @@ def lost(welfare: float, best: float) -> float:
 
 
 def audited(problem: DoubleAuction, trade: Trade, seconds: float) -> MarketSolution:
+    # Nobody bids for a seller with no capacity, so its worth is unknown.
+    trade = replace(trade, capacity_prices=np.where(problem.limits.capacity > 0, trade.capacity_prices, np.nan))
     return MarketSolution(**vars(trade), **vars(accounts(problem, trade)), problem=problem, seconds=seconds)
 
 

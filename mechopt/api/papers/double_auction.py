@@ -1,5 +1,7 @@
 """Zhuang et al.'s Fig. 8: social welfare in each round of the double auction."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -29,7 +31,8 @@ _NOTES = (
 
 def reproduce(run: Run) -> Reproduction:
     """The markets are tiny and nothing is random, so a quick run is the full one."""
-    runs, rounds, headline = {}, [], []
+    headline: list[dict[str, Any]] = []
+    runs, rounds = {}, []
     for buyers in _BUYERS:
         market = DoubleAuction(LogUtility([_INTENTION] * buyers), PowerCost(_COSTS, _CONGESTION))
         history = Iterative(probing=False).clear(market, np.full(market.shape, _FIRST_QUOTE)).history
