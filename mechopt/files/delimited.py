@@ -96,17 +96,19 @@ def read_grid(path: Path, wanted: Sequence[str], width: int, encoding: str, only
     return Grid(names, [columns[position] for position in named], np.concatenate(rows), separator)
 
 
-class _Source(io.StringIO):
+class _Source(io.TextIOBase):
     """A file whose `head` can be looked at before it is read, and whose size is watched: gzip hides it."""
 
     def __init__(self, file: IO[Any]) -> None:
         self._file, self._characters, self.quoted = file, 0, False
         self.head = self._more().removeprefix("\ufeff")
-        self._unread = self.head
+        self._unread = io.StringIO(self.head)
 
     def read(self, size: int | None = -1, /) -> str:
-        text, self._unread = self._unread or self._more(), ""
-        return text
+        if text := self._unread.read(size):
+            return text
+        self._unread = io.StringIO(self._more())
+        return self._unread.read(size)
 
     def _more(self) -> str:
         text: str = self._file.read(_HEAD_CHARACTERS)

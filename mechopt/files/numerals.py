@@ -64,7 +64,9 @@ def all_fit(cells: Cells, mark: str) -> bool:
 
 
 def currencies(cells: Cells) -> set[str]:
-    return {sign for text in joined(cells) if not _PLAIN.fullmatch(text) for sign in set(re.findall(_CURRENCY, text))}
+    """The signs and codes in cells that are all numbers."""
+    texts = (text for text in joined(cells) if not _PLAIN.fullmatch(text))
+    return {sign for text in texts for sign in set(re.findall(_CURRENCY, text))}
 
 
 def read_as(cells: Cells, mark: str) -> Floats:
