@@ -20,6 +20,8 @@ _HOMES = {
     "formulations.auction.problem": "Auction",
     "formulations.errors": "InputError MechoptError NotApplicableError SolverError TooLargeError",
     "formulations.mechanisms.base": "Mechanism Outcome",
+    "formulations.offloading.problem": "Offloading",
+    "formulations.offloading.requester": "Requester",
     "formulations.priors.building": "levels mixture",
     "formulations.priors.continuous": "uniform",
     "formulations.priors.finite": "Finite samples",
@@ -28,6 +30,9 @@ _HOMES = {
     "solvers.exact.solver": "Exact",
     "solvers.learned.learners": "BoostedAffine Learned MyersonNet RochetNet Tariffs",
     "solvers.learned.regretnet": "RegretNet",
+    "solvers.offloading.learners": "OffloadingAffine OffloadingMenus",
+    "solvers.offloading.network": "OffloadingNet",
+    "solvers.offloading.one_round": "AssignmentModel",
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names.split()}
 
@@ -61,6 +66,8 @@ if TYPE_CHECKING:
     from mechopt.formulations.errors import TooLargeError as TooLargeError
     from mechopt.formulations.mechanisms.base import Mechanism as Mechanism
     from mechopt.formulations.mechanisms.base import Outcome as Outcome
+    from mechopt.formulations.offloading.problem import Offloading as Offloading
+    from mechopt.formulations.offloading.requester import Requester as Requester
     from mechopt.formulations.priors.building import levels as levels
     from mechopt.formulations.priors.building import mixture as mixture
     from mechopt.formulations.priors.continuous import uniform as uniform
@@ -75,6 +82,10 @@ if TYPE_CHECKING:
     from mechopt.solvers.learned.learners import RochetNet as RochetNet
     from mechopt.solvers.learned.learners import Tariffs as Tariffs
     from mechopt.solvers.learned.regretnet import RegretNet as RegretNet
+    from mechopt.solvers.offloading.learners import OffloadingAffine as OffloadingAffine
+    from mechopt.solvers.offloading.learners import OffloadingMenus as OffloadingMenus
+    from mechopt.solvers.offloading.network import OffloadingNet as OffloadingNet
+    from mechopt.solvers.offloading.one_round import AssignmentModel as AssignmentModel
 else:
     __all__ = sorted(_HOME_OF)
 

@@ -36,13 +36,14 @@ Seed = Annotated[int, Option(help="Seeds training, sampling and lotteries.")]
 TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="Stop then, with what is known.")]
 Device = Annotated[str, Option(help="Where torch runs, such as cuda.")]
 Effort = Annotated[float, Option(help="Multiplies the work spent on training and on ceilings.")]
-Checkpoint = Annotated[Path | None, Option(metavar="FILE", help="Save regret-net's training here, and resume from it.")]
+Checkpoint = Annotated[Path | None, Option(metavar="FILE", help="Save a network's training here, and resume from it.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a self-contained page with figures.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 _SOLVERS = (
-    "exact, learned, affine-maximiser, myerson-net, rochet-net, tariffs, regret-net, second-price, "
-    "second-price-reserve, myerson, item-myerson, grand-bundle, vcg or posted-price"
+    "exact, learned, affine-maximiser, myerson-net, rochet-net, tariffs, regret-net, offloading-affine, "
+    "offloading-menus, offloading-net, second-price, second-price-reserve, myerson, item-myerson, "
+    "grand-bundle, vcg or posted-price"
 )
 _PAPERS = "double-auction, edge-offloading, hierarchical-fl, user-groups or varf"
 
@@ -217,6 +218,8 @@ def export(
     problem: Problem,
     file: Annotated[Path, Argument(metavar="FILE", help="Ends in .lp or .mps.")],
     kind: Annotated[str | None, Option("--model", help="Which program, where a problem has several.")] = None,
+    bids: Annotated[Path | None, Option(metavar="BIDS.csv", help="The round for --model assignment.")] = None,
+    seed: Annotated[int, Option(help="Draws that round, if there is no file of bids.")] = 0,
     folded: Annotated[bool, Option("--folded", help="Keep one variable for all alike bidders and items.")] = False,
     ic: Ic = "dsic",
     ir: Ir = None,
@@ -225,7 +228,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a finite problem's LP or MIP for another solver."""
-    options = _given(export, locals(), "kind", "folded")
+    options = _given(export, locals(), "kind", "bids", "folded")
     _deliver(lambda: mo.export(mo.load_problem(problem), file, **options), as_json)
 
 

@@ -16,10 +16,14 @@ from mechopt.formulations.errors import NotApplicableError
 from mechopt.formulations.mechanisms.assignment import AssignmentAuction
 from mechopt.formulations.mechanisms.posted import PostedPrices
 from mechopt.formulations.mechanisms.scoring import IDENTITY, ScoreAuction, smooth_curve, step_curve
+from mechopt.formulations.offloading.maximiser import has_exact_range, vcg
+from mechopt.formulations.offloading.problem import Offloading
 from mechopt.formulations.priors.building import Prior
 from mechopt.formulations.priors.finite import Finite
 from mechopt.formulations.priors.virtual_values import ironed_virtual_values, myerson_revenue
-from mechopt.solvers.base import Design, Solver
+from mechopt.solvers.base import Deadline, Design, Solver
+from mechopt.solvers.offloading.evolution import Tournament
+from mechopt.solvers.offloading.families import Family
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Myerson:
     def design(self, problem: Auction) -> Design:
         if problem.items > 1:
             raise NotApplicableError("it sells one item; item-myerson sells several, one by one")
-        require_free_spending(problem)
+        require_separate_items(problem)
         return _myerson(problem, "Myerson's auction", [problem.marginals(0)], problem.costs, exact=not problem.joint)
 
 
@@ -80,6 +84,12 @@ class VCG:
 
     def design(self, problem: Auction) -> Design:
         require_free_spending(problem)
+        if isinstance(problem, Offloading):
+            if not has_exact_range(problem):
+                raise NotApplicableError(
+                    "every round would take a MIP for each winner; AssignmentModel clears one round"
+                )
+            return Design(vcg(problem), "baseline", "VCG")
         if not problem.unit_demand:
             return _second_price(problem, "VCG", lambda sale: sale.cost)
         reserves = np.tile(problem.costs, (len(problem.bidders), 1))
@@ -88,11 +98,17 @@ class VCG:
 
 @dataclass(frozen=True)
 class PostedPrice:
-    """Bidders in turn buy one item each, at prices from backward induction on each item alone."""
+    """Bidders in turn buy one item each, at prices from backward induction on each item alone.
+
+    For offloading, the prices are one quantile of the values, plus part of the task's cost.
+    """
 
     def design(self, problem: Auction) -> Design:
         if not problem.budgets_bind and not problem.unit_demand:
             raise NotApplicableError("it is a baseline for budgets and unit demand, where the auctions above fail")
+        if isinstance(problem, Offloading):
+            tournament = Tournament(problem, "revenue", seed=0, effort=1.0, deadline=Deadline(None))
+            return Design(tournament.best_level(Family(auction=False, styles=("whole",))), "baseline", "posted prices")
         prices = np.empty(problem.shape)
         for item, worth_unsold in enumerate(problem.costs):
             for position, bidder in reversed(list(enumerate(problem.bidders))):

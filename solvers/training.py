@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from math import cos, pi
 from typing import Any, Self, TypeVar
@@ -101,7 +101,7 @@ class Workbench:
         """Training profiles, in blocks that are each evenly spread. The weights average 1."""
         count = int(np.clip(_POOLED_BIDS // np.prod(problem.shape), 64, most))
         drawn = Sampler(problem).even(1 << (count.bit_length() - 1), self.rng)
-        return Profiles(drawn.values, drawn.budgets, drawn.weights * len(drawn))
+        return replace(drawn, weights=drawn.weights * len(drawn))
 
     def maximise(
         self,

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mechopt.formulations.arrays import Floats, amounts
+from mechopt.formulations.arrays import Bools, Floats, Ints, amounts, row_positions
 from mechopt.formulations.errors import InputError, located, require_count
 from mechopt.formulations.priors.building import Prior, as_prior
 from mechopt.formulations.priors.finite import Finite
@@ -34,14 +34,14 @@ class Bidder:
         require_count("count", self.count, MAX_BIDDERS)
         with located("values"):
             if isinstance(self.values, list | tuple):
-                vars(self)["values"] = tuple(_of_one_value(prior) for prior in self.values)
+                vars(self)["values"] = tuple(of_one_value(prior) for prior in self.values)
             elif self.values is not None:
                 vars(self)["values"] = as_prior(self.values)
         with located("budget"):
             if isinstance(self.budget, Real):
                 vars(self)["budget"] = None if self.budget == np.inf else float(amounts("budgets", float(self.budget)))
             elif self.budget is not None:
-                vars(self)["budget"] = _of_one_value(self.budget)
+                vars(self)["budget"] = of_one_value(self.budget)
 
     def type_prior(self, items: int) -> TypePrior:
         values = self.values
@@ -60,7 +60,7 @@ class Bidder:
         return TypePrior(factors, self.budget)
 
 
-def _of_one_value(distribution: Any) -> Prior:
+def of_one_value(distribution: Any) -> Prior:
     prior = as_prior(distribution)
     if isinstance(prior, Finite) and prior.support.ndim > 1:
         raise InputError("expected a prior over single values, not over types")
@@ -69,10 +69,11 @@ def _of_one_value(distribution: Any) -> Prior:
 
 @dataclass(frozen=True)
 class Types:
-    """A finite bidder's types: `values` (types, items), `budgets` (inf if none) and `probabilities`."""
+    """A finite bidder's types: `values` (types, items), `budgets` (inf if none), public `tasks` and `probabilities`."""
 
     values: Floats
     budgets: Floats
+    tasks: Floats
     probabilities: Floats
 
     def __len__(self) -> int:
@@ -83,13 +84,35 @@ class Types:
         """Each type as one row: its values, then its budget."""
         return np.column_stack([self.values, self.budgets])
 
+    def may_report(self, truths: Ints, lies: Ints) -> Bools:
+        """A lie keeps the task, which is public, and claims no larger budget. The arguments broadcast."""
+        return np.asarray((self.budgets[lies] <= self.budgets[truths]) & (self._task[lies] == self._task[truths]))
+
+    def rearranged(self, order: Ints) -> Ints:
+        """The type that each becomes when the items are taken in `order`. A task ends with a column for each item."""
+        tasks = self.tasks.copy()
+        if tasks.size:
+            tasks[:, -len(order) :] = tasks[:, -len(order) :][:, order]
+        moved = np.column_stack([self.values[:, order], self.budgets, tasks])
+        return row_positions(moved, np.column_stack([self.reports, self.tasks]))
+
+    @cached_property
+    def _task(self) -> Ints:
+        return row_positions(self.tasks, self.tasks) if self.tasks.size else np.zeros(len(self), dtype=int)
+
 
 @dataclass(frozen=True)
 class TypePrior:
-    """The prior of one bidder: independent `factors`, one per item or one over whole types, and a budget."""
+    """The prior of one bidder: independent `factors`, one per item or one over whole types, and a budget.
+
+    `tasks` are the priors of what the seller also knows of the bidder, which in an auction is nothing. `records` makes
+    all of these dependent: its rows are observed (values, task, private budget), and the other fields their marginals.
+    """
 
     factors: tuple[Prior, ...]
     budget: float | Prior | None
+    tasks: tuple[Prior, ...] = ()
+    records: Finite | None = None
 
     @property
     def private_budget(self) -> Prior | None:
@@ -98,7 +121,9 @@ class TypePrior:
     @property
     def parts(self) -> tuple[Prior, ...]:
         """Everything that is drawn at random."""
-        return self.factors if self.private_budget is None else (*self.factors, self.private_budget)
+        if self.records is not None:
+            return (self.records,)
+        return (*self.factors, *([] if self.private_budget is None else [self.private_budget]), *self.tasks)
 
     @property
     def independent_items(self) -> bool:
@@ -121,19 +146,20 @@ class TypePrior:
 
     @property
     def type_count(self) -> int | None:
-        """None if the bidder is not finite."""
+        """None if the bidder is not finite. Records are not: each has a task of its own, which would give it away."""
         sizes = [len(part) for part in self.parts if isinstance(part, Finite)]
-        return prod(sizes) if len(sizes) == len(self.parts) else None
+        return prod(sizes) if len(sizes) == len(self.parts) and self.records is None else None
 
     @cached_property
     def types(self) -> Types:
-        """Every type, in lexicographic order with the budget last."""
+        """Every type, in lexicographic order of values, budget and task."""
         parts = [part for part in self.parts if isinstance(part, Finite)]
         picks = np.unravel_index(np.arange(prod(map(len, parts))), [len(part) for part in parts if len(part) > 1] or 1)
         remaining = iter(picks)
         chosen = [next(remaining) if len(part) > 1 else np.zeros_like(picks[0]) for part in parts]
         rows = np.column_stack([part.support[pick] for part, pick in zip(parts, chosen, strict=True)])
         masses = np.prod([part.probabilities[pick] for part, pick in zip(parts, chosen, strict=True)], axis=0)
+        items = len(self.marginals)
         if self.private_budget is None:
-            return Types(rows, np.full(len(rows), self.lowest_budget), masses)
-        return Types(rows[:, :-1].copy(), rows[:, -1].copy(), masses)
+            rows = np.insert(rows, items, self.lowest_budget, axis=1)
+        return Types(rows[:, :items].copy(), rows[:, items].copy(), rows[:, items + 1 :].copy(), masses)

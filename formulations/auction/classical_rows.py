@@ -4,7 +4,7 @@ import numpy as np
 
 from mechopt.formulations.auction.design_space import DesignSpace
 from mechopt.formulations.auction.problem import Auction
-from mechopt.formulations.auction.profiles import profile_reports
+from mechopt.formulations.auction.profiles import listed_profiles
 from mechopt.formulations.errors import NotApplicableError
 from mechopt.formulations.models.blocks import Rows, concatenate
 
@@ -28,7 +28,7 @@ def myerson_rows(space: DesignSpace) -> list[Rows]:
     """
     problem = space.problem
     require_free_spending(problem)
-    if problem.items > 1 or problem.private_budgets:
+    if problem.items > 1 or problem.unit_demand or problem.private_budgets:
         raise NotApplicableError("Myerson's model is for one item, with no private budgets")
     monotone, envelope = [], []
     for block in space.folding.blocks:
@@ -49,7 +49,7 @@ def second_price_rows(space: DesignSpace) -> list[Rows]:
     require_separate_items(problem)
     cells = folding.leading_cells
     places, rows = folding.places(cells), np.arange(len(cells))
-    rivals, _ = profile_reports(problem, folding.profiles[places[:, 0]])
+    rivals = listed_profiles(problem, folding.profiles[places[:, 0]]).values
     rivals[rows, places[:, 1]] = problem.costs
     margin = space.values[cells] - rivals.max(1) / space.unit
     return [Rows.between("second_price", places, space.matrix(rows, cells, margin, -1.0), 0.0, 0.0)]

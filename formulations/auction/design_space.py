@@ -10,8 +10,12 @@ from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.auction.folding import CellBlock, Folding, Symmetry
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Objective, Rules
-from mechopt.formulations.mechanisms.table import TableMechanism
+from mechopt.formulations.mechanisms.base import Mechanism
 from mechopt.formulations.models.blocks import Columns, Rows, concatenate
+from mechopt.formulations.offloading.capacity import knapsack_rows, lottery_blocks
+from mechopt.formulations.offloading.problem import Offloading
+from mechopt.formulations.offloading.table import tabulated
+from mechopt.formulations.offloading.tasks import station_loads
 
 
 class DesignSpace:
@@ -21,6 +25,9 @@ class DesignSpace:
         self.problem, self.rules, self.unit = problem, rules, unit
         self.folding = Folding(problem, symmetry)
         self.values = self.folding.values / unit
+        self.costs = self.folding.by_cell(lambda t: np.broadcast_to(problem.costs_at(t.tasks), t.values.shape)) / unit
+        self._lotteries, self._capacity = self._base_station()
+        self.column_count = self.folding.column_count + sum(map(len, self._lotteries))
 
     def matrix(self, rows: Ints, cells: Ints, per_share: Floats | float, per_utility: Floats | float) -> csr_array:
         """Row `rows[e]` gains `per_share[e] . x + per_utility[e] * u` of `cells[e]`. The arguments broadcast."""
@@ -30,18 +37,31 @@ class DesignSpace:
         entries[..., :items], entries[..., items] = per_share, per_utility
         used = entries != 0
         row_of = np.broadcast_to(rows[..., None], columns.shape)
-        shape = (int(rows.max(initial=-1)) + 1, folding.column_count)
+        shape = (int(rows.max(initial=-1)) + 1, self.column_count)
         matrix = csr_array((entries[used], (row_of[used], columns[used])), shape=shape)
         matrix.eliminate_zeros()
         return matrix
 
-    def columns(self) -> tuple[Columns, Columns]:
+    def columns(self) -> tuple[Columns, ...]:
         folding, problem = self.folding, self.problem
         cells, items = np.divmod(folding.leading_shares, problem.items)
         labels = np.column_stack([folding.places(cells), items])
-        shares = Columns("allocation", labels, np.zeros(len(cells)), np.ones(len(cells)), self.rules.deterministic)
+        most = folding.by_cell(lambda t: np.ones(t.values.shape) * problem.open_at(t.tasks))[cells, items]
+        shares = Columns("allocation", labels, np.zeros(len(cells)), most, self.rules.deterministic)
+        utilities = Columns("utility", folding.places(folding.leading_cells), *self._utility_range())
+        return shares, utilities, *self._lotteries
 
-        return shares, Columns("utility", folding.places(folding.leading_cells), *self._utility_range())
+    def _base_station(self) -> tuple[list[Columns], list[Rows]]:
+        """What keeps an offloading problem's last item within its capacity."""
+        problem, folding = self.problem, self.folding
+        if not isinstance(problem, Offloading) or not problem.capacity_binds:
+            return [], []
+        profiles, items = np.divmod(folding.leading_supplies, problem.items)
+        profiles = profiles[items == problem.items - 1]
+        cells = folding.cell_at[profiles]
+        loads = folding.by_cell(lambda types: station_loads(types.tasks, problem.capacity_ghz))[cells]
+        arguments = profiles, folding.allocation_column[cells], loads, problem.capacity_ghz[-1], folding.column_count
+        return ([], [knapsack_rows(*arguments)]) if self.rules.deterministic else lottery_blocks(*arguments)
 
     def _utility_range(self) -> tuple[Floats, Floats]:
         """Bounds that some optimum meets. They keep a solver from running away on profiles too rare to notice.
@@ -64,19 +84,22 @@ class DesignSpace:
 
     def objective(self, objective: Objective) -> Floats:
         folding = self.folding
-        surplus = folding.mass[:, None] * (self.values - self.problem.costs / self.unit)
-        welfare = np.bincount(folding.allocation_column.ravel(), surplus.ravel(), folding.column_count)
-        utility = np.bincount(folding.utility_column, folding.mass, folding.column_count)
+        surplus = folding.mass[:, None] * (self.values - self.costs)
+        welfare = np.bincount(folding.allocation_column.ravel(), surplus.ravel(), self.column_count)
+        utility = np.bincount(folding.utility_column, folding.mass, self.column_count)
         return np.asarray(welfare if objective == "welfare" else welfare - utility, dtype=float)
 
     def feasibility(self) -> list[Rows]:
-        """No item is sold twice, and a unit-demand bidder gets at most one."""
+        """No item is sold twice or loaded past its capacity, and a unit-demand bidder gets at most one."""
         folding = self.folding
-        profiles, items = np.divmod(folding.leading_supplies, self.problem.items)
+        supplies = folding.leading_supplies
+        profiles, items = np.divmod(
+            supplies[supplies % self.problem.items < self.problem.single_items], self.problem.items
+        )
         columns = folding.allocation_column[folding.cell_at[profiles], items[:, None]]
         rows = np.repeat(np.arange(len(profiles)), columns.shape[1])
-        sold = csr_array((np.ones(columns.size), (rows, columns.ravel())), shape=(len(profiles), folding.column_count))
-        blocks = [Rows.between("supply", np.column_stack([profiles, items]), sold, -np.inf, 1.0)]
+        sold = csr_array((np.ones(columns.size), (rows, columns.ravel())), shape=(len(profiles), self.column_count))
+        blocks = [Rows.between("supply", np.column_stack([profiles, items]), sold, -np.inf, 1.0), *self._capacity]
         if self.problem.unit_demand:
             cells = folding.leading_cells
             won = self.matrix(np.arange(len(cells)), cells, 1.0, 0.0)
@@ -117,7 +140,7 @@ class DesignSpace:
         """The allocation (cells, items) and the utility (cells,) at a point."""
         return point[self.folding.allocation_column], point[self.folding.utility_column]
 
-    def decode(self, point: Floats) -> TableMechanism:
+    def decode(self, point: Floats) -> Mechanism:
         """The mechanism at a point, with the solver's rounding errors taken off its bounds."""
         folding, problem = self.folding, self.problem
         allocation, utility = self.outcomes(point)
@@ -127,4 +150,4 @@ class DesignSpace:
             allocation = allocation.round()
         payments = (folding.values * allocation).sum(1) - utility * self.unit
         payments = np.clip(payments, -np.inf if problem.subsidies else 0.0, folding.budgets)
-        return TableMechanism.of(problem, folding.index, allocation[folding.cell_at], payments[folding.cell_at])
+        return tabulated(problem, folding.index, allocation[folding.cell_at], payments[folding.cell_at])

@@ -5,6 +5,7 @@ cells of one context are consecutive. Alike items then merge cells into orbits, 
 components under two generators per class of items, so no table of permutations is needed.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import factorial, prod
 
@@ -12,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from mechopt.formulations.arrays import Floats, Ints, row_positions
+from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.auction.bidder import Types
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import ProfileIndex, profile_probabilities
@@ -77,14 +78,13 @@ class Folding:
             contexts = index.contexts(group, self.profiles)
             self.cell_at[:, members] = start + contexts * len(block.types) + self.profiles[:, members]
             self.blocks.append(block)
-        self.values: Floats = np.concatenate([np.tile(b.types.values, (b.contexts, 1)) for b in self.blocks])
-        self.budgets: Floats = np.concatenate([np.tile(b.types.budgets, b.contexts) for b in self.blocks])
+        self.values, self.budgets = self.by_cell(lambda types: types.values), self.by_cell(lambda types: types.budgets)
         self.mass = np.bincount(self.cell_at.ravel(), np.repeat(self.probabilities, len(problem.bidders)))
         self.first_place = _first_positions(self.cell_at.ravel())
         """For each cell, where it first appears: profile * bidders + bidder."""
 
         items = problem.items
-        moves = [self._move(problem, order) for order in _generators(symmetry.item_classes, items)]
+        moves = [self._move(order) for order in _generators(symmetry.item_classes, items)]
         by_appearance = np.argsort(self.first_place)
         self.utility_column, self.leading_cells = _orbits([cells for _, cells, _ in moves], by_appearance)
         columns, self.leading_shares = _orbits(
@@ -101,16 +101,20 @@ class Folding:
     def column_count(self) -> int:
         return len(self.leading_shares) + len(self.leading_cells)
 
+    def by_cell(self, of_types: Callable[[Types], Floats]) -> Floats:
+        """A table with a row for each type, as one with a row for each cell."""
+        tables = [(of_types(block.types), block.contexts) for block in self.blocks]
+        return np.concatenate([np.tile(table, (contexts, 1)[: table.ndim]) for table, contexts in tables])
+
     def places(self, cells: Ints) -> Ints:
         """A (profile, bidder) at which each cell occurs."""
         return np.column_stack(np.divmod(self.first_place[cells], self.profiles.shape[1]))
 
-    def _move(self, problem: Auction, order: Ints) -> tuple[Ints, Ints, Ints]:
+    def _move(self, order: Ints) -> tuple[Ints, Ints, Ints]:
         """Where each profile, cell and item goes when the items are rearranged as `order`."""
         moved = np.empty_like(self.profiles)
         for members, block in zip(self.index.groups, self.blocks, strict=True):
-            reports = block.types.reports
-            moved[:, members] = row_positions(reports[:, [*order, problem.items]], reports)[self.profiles[:, members]]
+            moved[:, members] = block.types.rearranged(order)[self.profiles[:, members]]
         profiles, places = self.index.locate(moved)
         cells = np.empty(len(self.mass), dtype=np.int64)
         cells[self.cell_at] = self.cell_at[profiles[:, None], places]

@@ -10,12 +10,12 @@ from mechopt.formulations.auction.classical_rows import myerson_rows, second_pri
 from mechopt.formulations.auction.design_space import DesignSpace
 from mechopt.formulations.auction.folding import Symmetry
 from mechopt.formulations.auction.problem import Auction, readable_count
-from mechopt.formulations.auction.profiles import profile_reports
+from mechopt.formulations.auction.profiles import listed_profiles
 from mechopt.formulations.auction.rules import Incentives, Objective, Participation, Rules
 from mechopt.formulations.auction.truthfulness import Truthfulness
 from mechopt.formulations.errors import InputError, NotApplicableError, SolverError, TooLargeError, require_choice
-from mechopt.formulations.mechanisms.table import TableMechanism
-from mechopt.formulations.models.blocks import Program
+from mechopt.formulations.mechanisms.base import Mechanism
+from mechopt.formulations.models.blocks import Program, unit_for
 
 ModelKind = Literal["optimal", "myerson", "second-price"]
 
@@ -63,9 +63,8 @@ class Model:
                 f"the model would have about {readable_count(size)} coefficients, and the limit is {MAX_NONZEROS:,}; "
                 f"use fewer values per item{'' if folded or deterministic else ', or fold it'}"
             )
-        scale = problem.value_scale
         self.problem = problem
-        self.unit = 1.0 if 1e-2 <= scale <= 1e6 else float(10.0 ** np.floor(np.log10(scale)))
+        self.unit = unit_for(problem.value_scale)
         self._space = space = DesignSpace(problem, rules, symmetry, self.unit)
         if kind == "optimal":
             rows = [space.payment_limits(), *space.participation(), Truthfulness(space).all_rows()]
@@ -83,7 +82,7 @@ class Model:
     @cached_property
     def values(self) -> Floats:
         """The values of each profile, (profiles, bidders, items), in the problem's own units."""
-        return profile_reports(self.problem, self._space.folding.profiles)[0]
+        return listed_profiles(self.problem, self._space.folding.profiles).values
 
     def to_pyomo(self) -> Any:
         """A `ConcreteModel` with `allocation[profile, bidder, item]`, `utility`, `payment` and `probability`."""
@@ -112,7 +111,7 @@ class Model:
         payments = (self._space.payments(cells.ravel()) @ point).reshape(cells.shape, order="C")
         return CvxpyModel(problem, allocation, payments)
 
-    def decode(self, solved: Any) -> TableMechanism:
+    def decode(self, solved: Any) -> Mechanism:
         """The mechanism in a solved Pyomo model, a solved CVXPY problem, or an array with a value for each column."""
         if isinstance(solved, np.ndarray):
             point = solved

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import ClassVar, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Floats, amounts, frozen
+from mechopt.formulations.arrays import Bools, Floats, amounts, frozen
 from mechopt.formulations.auction.bidder import MAX_BIDDERS, Bidder, TypePrior
 from mechopt.formulations.errors import InputError, located, require_choice, require_count
 from mechopt.formulations.priors.building import Prior
@@ -61,6 +61,8 @@ class Auction(Problem):
         groups = list(bidders) if isinstance(bidders, Sequence) else [bidders]
         if not all(isinstance(group, Bidder) for group in groups):
             raise InputError("bidders must be a Bidder or a list of them")
+        if self.kind == "auction" and any(hasattr(group, "task_mb") for group in groups):
+            raise InputError("a Requester has a task, so it belongs in an Offloading problem")
         if prior is not None:
             groups = _with_marginals(groups, prior, items)
         count = sum(group.count for group in groups)
@@ -98,7 +100,7 @@ class Auction(Problem):
 
     @cached_property
     def finite(self) -> bool:
-        return all(isinstance(part, Finite) for part in self._parts)
+        return all(bidder.type_count for bidder in self.distinct_bidders)
 
     @property
     def smallest_sample(self) -> int:
@@ -145,6 +147,27 @@ class Auction(Problem):
     def best_value(self, values: Floats) -> Floats:
         """The most that an allocation can be worth to a bidder with `values` (..., items)."""
         return np.asarray(values.max(-1) if self.unit_demand else values.sum(-1))
+
+    @property
+    def single_items(self) -> int:
+        """How many of the items, counted from the first, can go to one bidder only."""
+        return self.items
+
+    def costs_at(self, tasks: Floats) -> Floats:
+        """The seller's cost of each item for bidders with `tasks`. It broadcasts to (..., items)."""
+        return self.costs
+
+    def open_at(self, tasks: Floats) -> Bools:
+        """Which items such bidders can be given. It broadcasts to (..., items)."""
+        return np.ones(self.items, dtype=bool)
+
+    def public_data(self, tasks: Floats) -> dict[str, Any]:
+        """The tasks, as the keyword arguments that a mechanism takes."""
+        return {}
+
+    def item_traits(self, item: int) -> tuple[object, ...]:
+        """All that sets an item apart, besides its values."""
+        return (self.costs[item],)
 
     def with_priors(self, change: Callable[[Prior], Prior]) -> Auction:
         """The same sale with `change` applied to every prior. Equal priors stay equal."""
@@ -193,11 +216,14 @@ class Auction(Problem):
             name=self.name,
         )
 
+    @property
+    def size(self) -> str:
+        return "continuous values" if self.profile_count is None else f"{readable_count(self.profile_count)} profiles"
+
     def describe(self) -> str:
-        size = "continuous values" if self.profile_count is None else f"{readable_count(self.profile_count)} profiles"
         bidders, items = self.shape
         demand = "unit-demand" if self.unit_demand else "additive"
-        return f"{bidders} {demand} bidder{'s' * (bidders > 1)}, {items} item{'s' * (items > 1)}, {size}"
+        return f"{bidders} {demand} bidder{'s' * (bidders > 1)}, {items} item{'s' * (items > 1)}, {self.size}"
 
     def caveats(self) -> list[str]:
         """What every figure for this problem should be read with."""

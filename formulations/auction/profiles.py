@@ -10,6 +10,7 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats, Ints, row_positions
 from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.sampling import Profiles
 from mechopt.formulations.auction.symmetry import Classes, singletons
 
 
@@ -129,9 +130,12 @@ def _log_arrangements(groups: Classes, profiles: Ints) -> Floats:
     return total
 
 
-def profile_reports(problem: Auction, profiles: Ints) -> tuple[Floats, Floats]:
-    """The values (profiles, bidders, items) and budgets (profiles, bidders) of profiles of types."""
+def listed_profiles(problem: Auction, profiles: Ints, weights: Floats | None = None) -> Profiles:
+    """What profiles of types (profiles, bidders) report."""
     tables = [bidder.types for bidder in problem.bidders]
     rows = profiles + np.cumsum([0, *map(len, tables[:-1])])
-    values, budgets = np.concatenate([t.values for t in tables]), np.concatenate([t.budgets for t in tables])
-    return values.take(rows, axis=0), budgets.take(rows)
+    values, budgets, tasks = (
+        np.concatenate([getattr(table, name) for table in tables]).take(rows, axis=0)
+        for name in ("values", "budgets", "tasks")
+    )
+    return Profiles(values, budgets, tasks, np.ones(len(rows)) if weights is None else weights)

@@ -18,17 +18,21 @@ _HEAVY = 5.0
 
 @dataclass(frozen=True)
 class Profiles:
-    """`values` (profiles, bidders, items), `budgets` (profiles, bidders) and weights that sum to 1 in expectation."""
+    """`values` (profiles, bidders, items), `budgets` (profiles, bidders) and public `tasks` (profiles, bidders, any).
+
+    The weights sum to 1 in expectation.
+    """
 
     values: Floats
     budgets: Floats
+    tasks: Floats
     weights: Floats
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice | Ints) -> "Profiles":
-        return Profiles(self.values[rows], self.budgets[rows], self.weights[rows])
+        return Profiles(self.values[rows], self.budgets[rows], self.tasks[rows], self.weights[rows])
 
 
 def sobol(dimensions: int, count: int, rng: np.random.Generator) -> Floats:
@@ -72,10 +76,20 @@ class Sampler:
 
     def __init__(self, problem: Auction) -> None:
         self.problem = problem
-        factors = [factor for bidder in problem.bidders for factor in bidder.factors]
+        self._recorded = problem.bidders[0].records is not None
+        factors = [factor for b in problem.bidders for factor in (b.parts if self._recorded else b.factors)]
         self._factors: list[Prior] = factors if problem.joint is None else [problem.joint]
-        self._budgets = {i: b.private_budget for i, b in enumerate(problem.bidders) if b.private_budget is not None}
-        self.dimensions = len(self._factors) + len(self._budgets)
+        # A bidder's traits are its task and then its budget. Those that never vary take no coordinate.
+        traits = [(*b.tasks, b.private_budget) for b in problem.bidders]
+        self._fixed = np.array([[*(prior.lowest for prior in b.tasks), b.lowest_budget] for b in problem.bidders])
+        self._varying = {
+            (bidder, position): prior
+            for bidder, priors in enumerate([] if self._recorded else traits)
+            for position, prior in enumerate(priors)
+            if prior is not None and prior.lowest < prior.highest
+        }
+        self.trait_dimensions = len(self._varying)
+        self.dimensions = len(self._factors) + self.trait_dimensions
 
     def plain(self, count: int, rng: np.random.Generator) -> Profiles:
         """Independent draws of equal weight."""
@@ -91,13 +105,21 @@ class Sampler:
 
     def at(self, tails: Floats) -> Profiles:
         """The profiles at tail probabilities (dimensions, profiles)."""
-        count = tails.shape[1]
+        count, (bidders, items) = tails.shape[1], self.problem.shape
         parts = [factor.at_tail(row).reshape(count, -1).T for factor, row in zip(self._factors, tails, strict=False)]
-        budgets = np.tile([bidder.lowest_budget for bidder in self.problem.bidders], (count, 1))
-        for (bidder, prior), row in zip(self._budgets.items(), tails[len(self._factors) :], strict=True):
-            budgets[:, bidder] = prior.at_tail(row)
-        values = np.ascontiguousarray(np.concatenate(parts).T).reshape(count, *self.problem.shape)
-        return Profiles(values, budgets, np.full(count, 1 / count))
+        drawn = np.ascontiguousarray(np.concatenate(parts).T).reshape(count, bidders, -1)
+        budgets, tasks = self.traits_at(tails[len(self._factors) :])
+        if self._recorded:
+            tasks = drawn[..., items : items + tasks.shape[2]]
+            budgets = drawn[..., -1] if self.problem.private_budgets else budgets
+        return Profiles(np.ascontiguousarray(drawn[..., :items]), budgets, tasks, np.full(count, 1 / count))
+
+    def traits_at(self, tails: Floats) -> tuple[Floats, Floats]:
+        """The budgets and tasks at tail probabilities (trait dimensions, profiles)."""
+        traits = np.tile(self._fixed, (tails.shape[1], 1, 1))
+        for ((bidder, position), prior), row in zip(self._varying.items(), tails, strict=True):
+            traits[:, bidder, position] = prior.at_tail(row)
+        return np.ascontiguousarray(traits[..., -1]), traits[..., :-1]
 
     @cached_property
     def _tilt(self) -> Tilt | None:

@@ -23,7 +23,7 @@ def alike_items(problem: Auction) -> Classes:
     whole = [problem.joint] if problem.joint else [b.factors[0] for b in problem.distinct_bidders]
     dependent = [prior for prior in whole if isinstance(prior, Finite) and prior.support.ndim > 1]
     return _classes(
-        [(cost, *(b.marginals[item] for b in problem.distinct_bidders)) for item, cost in enumerate(problem.costs)],
+        [(problem.item_traits(j), *(b.marginals[j] for b in problem.distinct_bidders)) for j in range(problem.items)],
         lambda first, second: all(_unchanged_by_swap(prior, -1, first, second) for prior in dependent),
     )
 

@@ -48,8 +48,7 @@ class _GroupLies:
         self.issued: Ints = np.empty(0, dtype=np.int64)
 
     def allowed(self, types: Ints, lies: Ints) -> Bools:
-        budgets = self.block.types.budgets
-        return np.asarray((types != lies) & (budgets[lies] <= budgets[types]))
+        return np.asarray((types != lies) & self.block.types.may_report(types, lies))
 
     def all_lies(self) -> tuple[Ints, Ints]:
         truths, lies = np.nonzero(self.allowed(self.truths[:, None] % self.count, np.arange(self.count)))
@@ -59,7 +58,7 @@ class _GroupLies:
         reports = self.block.types.reports
         lower = np.tile(np.arange(self.count)[:, None], reports.shape[1])
         for axis in range(reports.shape[1]):
-            others = np.delete(reports, axis, axis=1)
+            others = np.column_stack([np.delete(reports, axis, axis=1), self.block.types.tasks])
             order = np.lexsort([reports[:, axis], *others.T])
             in_line = (others[order[1:]] == others[order[:-1]]).all(1)
             lower[order[1:][in_line], axis] = order[:-1][in_line]

@@ -22,6 +22,19 @@ def best_matching(gains: Floats) -> Floats:
     return matching * (gains >= 0)
 
 
+def least_prices(matching: Floats, gains: Floats) -> Floats:
+    """The lowest prices (auctions, items) at which nobody prefers another item to its own in a best matching."""
+    # Auctions go last, for fast reductions.
+    held, gains = (np.ascontiguousarray(part.transpose(1, 2, 0)) for part in (matching, np.maximum(gains, 0.0)))
+    prices, own, rounding = np.zeros(gains.shape[1:]), (held * gains).sum(1), 1e-15 * gains.max()
+    for _ in range(min(gains.shape[:2])):
+        utility = own - np.einsum("ija,ja->ia", held, prices)
+        prices, before = np.maximum(prices, (gains - utility[:, None]).max(0)), prices
+        if (prices - before <= rounding).all():
+            break
+    return prices.T
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class AssignmentAuction(Mechanism):
     """The matching that maximises the sum of bids less `reserves` (bidders, items), with pivot payments.
@@ -32,14 +45,6 @@ class AssignmentAuction(Mechanism):
     reserves: Floats
 
     def clear(self, bids: Floats, budgets: Floats) -> tuple[Floats, Floats]:
-        allocation, gains = best_matching(bids - self.reserves), np.maximum(bids - self.reserves, 0.0)
-
-        # Raise each price until nobody prefers that item to what it holds. Auctions go last, for fast reductions.
-        held, gains = (np.ascontiguousarray(part.transpose(1, 2, 0)) for part in (allocation, gains))
-        prices = np.zeros(gains.shape[1:])
-        for _ in range(min(self.bidders, self.items)):
-            utility = (held * (gains - prices)).sum(1, keepdims=True)
-            prices, before = np.maximum(prices, (gains - utility).max(0)), prices
-            if (prices - before <= 1e-15 * gains.max()).all():
-                break
-        return allocation, (allocation * np.minimum(prices.T[:, None] + self.reserves, bids)).sum(2)
+        allocation = best_matching(bids - self.reserves)
+        prices = least_prices(allocation, bids - self.reserves)[:, None] + self.reserves
+        return allocation, (allocation * np.minimum(prices, bids)).sum(2)

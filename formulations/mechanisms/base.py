@@ -1,6 +1,7 @@
 """What every mechanism has in common: the call, and its result."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,16 +36,7 @@ class Mechanism(ABC):
     items: int
 
     def __call__(self, bids: ArrayLike, budgets: ArrayLike | None = None) -> Outcome:
-        reports = amounts("bids", bids)
-        if reports.shape[-2:] != (self.bidders, self.items):
-            raise InputError(f"bids must have shape (..., {self.bidders}, {self.items}), not {reports.shape}")
-        batch = reports.shape[:-2]
-        reports = reports.reshape(-1, self.bidders, self.items)
-        limits = self._checked_budgets(budgets, batch)
-        allocation, payments = np.empty(reports.shape), np.empty(reports.shape[:2])
-        for part in chunks(len(reports), self.width, 1 << 17):
-            allocation[part], payments[part] = self.clear(reports[part], limits[part])
-        return Outcome(allocation.reshape(*batch, self.bidders, self.items), payments.reshape(*batch, self.bidders))
+        return Outcome(*self._in_chunks(self.clear, self._checked_bids(bids), budgets))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(bidders={self.bidders}, items={self.items})"
@@ -61,6 +53,23 @@ class Mechanism(ABC):
     @property
     def needs_budgets(self) -> bool:
         return False
+
+    def _checked_bids(self, bids: ArrayLike) -> Floats:
+        reports = amounts("bids", bids)
+        if reports.shape[-2:] != (self.bidders, self.items):
+            raise InputError(f"bids must have shape (..., {self.bidders}, {self.items}), not {reports.shape}")
+        return reports
+
+    def _in_chunks(
+        self, clear: Callable[..., tuple[Floats, Floats]], bids: Floats, budgets: ArrayLike | None, *extra: Floats
+    ) -> tuple[Floats, Floats]:
+        """`clear` on a few auctions at a time. Each of `extra` is (..., bidders, any)."""
+        reports, *known = (part.reshape(-1, *part.shape[-2:]) for part in (bids, *extra))
+        limits = self._checked_budgets(budgets, bids.shape[:-2])
+        allocation, payments = np.empty(reports.shape), np.empty(reports.shape[:2])
+        for part in chunks(len(reports), self.width, 1 << 17):
+            allocation[part], payments[part] = clear(reports[part], limits[part], *(rows[part] for rows in known))
+        return allocation.reshape(bids.shape), payments.reshape(bids.shape[:-1])
 
     def _checked_budgets(self, budgets: ArrayLike | None, batch: tuple[int, ...]) -> Floats:
         if budgets is None and self.needs_budgets:

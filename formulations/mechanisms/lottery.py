@@ -5,19 +5,24 @@ import numpy as np
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import InputError
 
-_SLACK = 1e-6
+SLACK = 1e-6
 
 
 def draw_assignment(allocation: Floats, rng: np.random.Generator) -> Floats:
     shares = allocation.reshape(-1, *allocation.shape[-2:])
-    if shares.size and not (shares.min() >= -_SLACK and shares.sum(1).max() <= 1 + _SLACK):
+    if shares.size and not (shares.min() >= -SLACK and shares.sum(1).max() <= 1 + SLACK):
         raise InputError("this allocation is not a lottery: a share is negative, or an item is sold more than once")
-    could_match = (shares.sum(2) <= 1 + _SLACK).all(1)
+    could_match = (shares.sum(2) <= 1 + SLACK).all(1)
     ticket = rng.random((len(shares), 1, shares.shape[2]))
     reached = shares.cumsum(1)
     drawn: Floats = ((reached - shares <= ticket) & (ticket < reached)).astype(float)
     for auction in np.flatnonzero(could_match & ((shares > 0).sum(2) > 1).any(1)):
-        drawn[auction] = _draw_matching(shares[auction], rng.random())
+        # Certain outcomes are set aside, which leaves a far smaller matrix to decompose.
+        drawn[auction] = certain = shares[auction] > 1 - 1e-12
+        open_shares = (shares[auction] > 0) & ~certain.any(0) & ~certain.any(1, keepdims=True)
+        doubtful = np.ix_(open_shares.any(1), open_shares.any(0))
+        if open_shares.any():
+            drawn[auction][doubtful] = _draw_matching(shares[auction][doubtful], rng.random())
     return drawn.reshape(allocation.shape)
 
 

@@ -21,28 +21,35 @@ _MATCH = 1e-7
 class TableMechanism(Mechanism):
     """Outcomes for the sorted profiles of `groups` of alike bidders, and defined on those types only.
 
-    `types[g]` lists group g's types in lexicographic order: the values, then the budget if it is private.
+    `types[g]` lists group g's types in lexicographic order: the values, the budget if it is private, and then
+    `task_columns` of public data.
     """
 
     groups: Classes
     types: tuple[Floats, ...]
     allocation: Floats
     payments: Floats
+    task_columns: int = 0
 
     @classmethod
     def of(cls, problem: Auction, index: ProfileIndex, allocation: Floats, payments: Floats) -> "TableMechanism":
         leaders = [problem.bidders[group[0]] for group in index.groups]
-        types = tuple(b.types.values if b.private_budget is None else b.types.reports for b in leaders)
-        return cls(*problem.shape, index.groups, types, allocation, payments)
+        types = tuple(
+            np.column_stack([b.types.values if b.private_budget is None else b.types.reports, b.types.tasks])
+            for b in leaders
+        )
+        return cls(*problem.shape, index.groups, types, allocation, payments, len(leaders[0].tasks))
 
     @property
     def needs_budgets(self) -> bool:
-        return any(table.shape[1] > self.items for table in self.types)
+        return any(map(self._lists_budgets, self.types))
 
-    def clear(self, bids: Floats, budgets: Floats) -> tuple[Floats, Floats]:
+    def clear(self, bids: Floats, budgets: Floats, tasks: Floats | None = None) -> tuple[Floats, Floats]:
         types = np.empty(bids.shape[:2], dtype=np.int32)
         for members, finder in zip(self.groups, self._finders, strict=True):
             reports = self._reports(bids, budgets, members, finder.table)
+            if tasks is not None:
+                reports = np.concatenate([reports, tasks[:, members]], axis=2)
             found = finder.find(reports)
             if (found < 0).any():
                 auction, member = np.argwhere(found < 0)[0]
@@ -61,8 +68,9 @@ class TableMechanism(Mechanism):
         lowered = amounts("bids", bids).copy()
         flat = lowered.reshape(-1, self.bidders, self.items)
         limits = self._checked_budgets(budgets, lowered.shape[:-2]).copy()
-        for members, table in zip(self.groups, self.types, strict=True):
-            reports = self._reports(flat, limits, members, table)
+        for members, types in zip(self.groups, self.types, strict=True):
+            table = types[:, : types.shape[1] - self.task_columns]
+            reports = self._reports(flat, limits, members, types)
             best = np.full(reports.shape[:2], -1)
             for position in np.argsort(table.sum(1), kind="stable"):
                 best[(table[position] <= reports * (1 + _MATCH)).all(2)] = position
@@ -73,8 +81,11 @@ class TableMechanism(Mechanism):
                 limits[:, members] = table[best][..., -1]
         return lowered, limits.reshape(lowered.shape[:-1])
 
+    def _lists_budgets(self, table: Floats) -> bool:
+        return bool(table.shape[1] > self.items + self.task_columns)
+
     def _reports(self, bids: Floats, budgets: Floats, members: tuple[int, ...], table: Floats) -> Floats:
-        if table.shape[1] == self.items:
+        if not self._lists_budgets(table):
             return bids.take(members, axis=1)
         return np.concatenate([bids[:, members], budgets[:, members, None]], axis=2)
 

@@ -11,7 +11,8 @@ from mechopt.files.tables import DecimalMark, csv_text
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import located, printable, require_count
 from mechopt.formulations.mechanisms.base import Mechanism, Outcome
-from mechopt.formulations.mechanisms.table import TableMechanism
+from mechopt.formulations.offloading.mechanism import OffloadingMechanism
+from mechopt.formulations.offloading.table import table_in
 
 
 @dataclass(frozen=True)
@@ -48,18 +49,20 @@ def run_on_file(
     mechanism: Mechanism, path: Path, round_down: bool, seed: int, decimal: DecimalMark | None, encoding: str
 ) -> Clearing:
     require_count("seed", seed, least=0)
-    sheet, notes = read_bids(path, mechanism.bidders, mechanism.items, decimal, encoding), []
+    offloads = isinstance(mechanism, OffloadingMechanism)
+    sheet, notes = read_bids(path, mechanism.bidders, mechanism.items, decimal, encoding, tasks=offloads), []
     if mechanism.items > 1:
-        notes.append(f"Items were read in this order: {printable(', '.join(sheet.item_names))}.")
+        what = "Executors, with the base station last," if offloads else "Items"
+        notes.append(f"{what} were read in this order: {printable(', '.join(sheet.item_names))}.")
     bids, budgets = sheet.bids, sheet.budgets
     with located(path):
-        if round_down and isinstance(mechanism, TableMechanism):
-            bids, budgets = mechanism.round_down(bids, budgets)
+        if round_down and (table := table_in(mechanism)) is not None:
+            bids, budgets = table.round_down(bids, budgets)
             notes.append("Bids were rounded down to declared types, so bidders may gain by lying.")
-        outcome = mechanism(bids, budgets)
+        outcome = mechanism(bids, budgets, **sheet.tasks)
+        assignment = outcome.sample(seed)
     if budgets is not None and not mechanism.needs_budgets and (outcome.payments > budgets).any():
         notes.append("This mechanism was not designed for reported budgets, and some payments exceed them.")
-    assignment = outcome.sample(seed)
     if not np.array_equal(assignment, outcome.allocation):
         notes.append(f"Some outcomes are lotteries, drawn here with seed {seed}. Their price is paid win or lose.")
     return Clearing(sheet, outcome, assignment, notes)

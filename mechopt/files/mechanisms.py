@@ -18,6 +18,10 @@ from mechopt.formulations.mechanisms.posted import PostedPrices
 from mechopt.formulations.mechanisms.scoring import ScoreAuction
 from mechopt.formulations.mechanisms.table import TableMechanism
 from mechopt.formulations.mechanisms.tariffs import TariffMenus
+from mechopt.formulations.offloading.maximiser import AssignmentMaximiser
+from mechopt.formulations.offloading.menus import SequentialMenus
+from mechopt.formulations.offloading.network import OffloadingNetwork
+from mechopt.formulations.offloading.table import OffloadingTable
 
 # These names, and each class's fields, are the file format.
 KINDS: dict[str, type[Mechanism]] = {
@@ -25,6 +29,10 @@ KINDS: dict[str, type[Mechanism]] = {
     "assignment": AssignmentAuction,
     "lottery-menus": LotteryMenus,
     "neural": NeuralAuction,
+    "offloading-maximiser": AssignmentMaximiser,
+    "offloading-menus": SequentialMenus,
+    "offloading-network": OffloadingNetwork,
+    "offloading-table": OffloadingTable,
     "posted-prices": PostedPrices,
     "scores": ScoreAuction,
     "side-by-side": SideBySide,

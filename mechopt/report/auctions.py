@@ -37,7 +37,7 @@ def gallery(
     with styled():
         if bracket is not None:
             figures["bracket"] = _bracket(*bracket)
-        if maps and all(problem.items == 2 for problem, _ in maps.values()):
+        if maps and all(problem.items == 2 and problem.kind == "auction" for problem, _ in maps.values()):
             figures["allocation"] = _allocations(maps)
         if tempting := {name: regret for name, regret in regrets.items() if regret.witness is not None}:
             figures["regret"] = _regrets(tempting)
@@ -77,10 +77,10 @@ def _chances(problem: Auction, mechanism: Any, points: Floats) -> Floats:
     count = 1 if len(problem.bidders) == 1 else 32 if len(points) > 500 else 512
     rivals = Sampler(problem).even(count, np.random.default_rng(0), tilted=False)
     oracle, chances = Oracle(problem, mechanism), np.zeros(points.shape)
-    for values, budgets in zip(rivals.values, rivals.budgets, strict=True):
-        bids = np.tile(values, (len(points), 1, 1))
-        bids[:, 0] = points
-        chances += oracle(bids, np.tile(budgets, (len(points), 1))).allocation[:, 0] / count
+    for rival in range(count):
+        told = rivals[np.full(len(points), rival)]
+        told.values[:, 0] = points
+        chances += oracle(told).allocation[:, 0] / count
     return chances
 
 

@@ -1,5 +1,6 @@
 """Regret against known rival bids, by search at sampled profiles."""
 
+from dataclasses import replace
 from time import monotonic
 
 import numpy as np
@@ -29,11 +30,11 @@ def reports_of(profiles: Profiles, bidder: int) -> Floats:
     return np.column_stack([profiles.values[:, bidder], profiles.budgets[:, bidder]])
 
 
-def with_reports(profiles: Profiles, bidder: int, reports: Floats) -> tuple[Floats, Floats]:
-    """Bids and budgets with each profile repeated, once for each of the bidder's `reports` (profiles, tries, ...)."""
-    bids, budgets = (np.repeat(part, reports.shape[1], axis=0) for part in (profiles.values, profiles.budgets))
-    bids[:, bidder], budgets[:, bidder] = reports[..., :-1].reshape(len(bids), -1), reports[..., -1].ravel()
-    return bids, budgets
+def with_reports(profiles: Profiles, bidder: int, reports: Floats) -> Profiles:
+    """Each profile repeated, once for each of the bidder's `reports` (profiles, tries, items + 1)."""
+    told = profiles[np.arange(len(profiles)).repeat(reports.shape[1])]
+    told.values[:, bidder], told.budgets[:, bidder] = reports[..., :-1].reshape(len(told), -1), reports[..., -1].ravel()
+    return told
 
 
 def temptation(oracle: Oracle, profiles: Profiles, bidder: int) -> Temptation:
@@ -42,14 +43,14 @@ def temptation(oracle: Oracle, profiles: Profiles, bidder: int) -> Temptation:
     def utility(reports: Floats) -> Floats:
         worth = np.empty(reports.shape[:2])
         for rows in chunks(len(reports), reports.shape[1] * profiles.values[0].size, 1 << 18):
-            allocation, payments = oracle(*with_reports(profiles[rows], bidder, reports[rows]))
+            allocation, payments = oracle(with_reports(profiles[rows], bidder, reports[rows]))
             shares = allocation[:, bidder].reshape(-1, reports.shape[1], values.shape[1])
             worth[rows] = np.einsum("ptj,pj->pt", shares, values[rows]) - payments[:, bidder].reshape(len(shares), -1)
         return worth
 
     def slope(reports: Floats) -> tuple[Floats, Floats]:
         truths = np.repeat(values, reports.shape[1], axis=0)
-        worth, gradient = oracle.slope(*with_reports(profiles, bidder, reports), bidder, truths)
+        worth, gradient = oracle.slope(with_reports(profiles, bidder, reports), bidder, truths)
         return worth.reshape(reports.shape[:2]), gradient.reshape(*reports.shape[:2], -1)
 
     highest_rivals = np.sort(np.delete(profiles.values, bidder, axis=1), axis=1)[:, -2:]
@@ -75,10 +76,9 @@ class DominantSearch:
             gains.append(gain)
             if self.worst is None or gain.max() > self.worst.amount:
                 row = gain.argmax()
-                case = one_case(profiles.values[row], profiles.budgets[row])
-                self.worst = Witness("regret", bidder, case, float(gain[row]), lies[row].copy())
-        outcomes = self.oracle(bids, budgets), self.oracle(profiles.values, profiles.budgets)
-        after, before = (net_revenue(self.oracle.problem, outcome) for outcome in outcomes)
+                self.worst = Witness("regret", bidder, one_case(profiles, int(row)), float(gain[row]), lies[row].copy())
+        told = replace(profiles, values=bids, budgets=budgets)
+        after, before = (net_revenue(self.oracle.problem, part, self.oracle(part)) for part in (told, profiles))
         return np.column_stack(gains), after - before
 
     def regret(self, bid_budget: float, deadline: Deadline, *, scout: bool) -> Regret:

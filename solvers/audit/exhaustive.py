@@ -7,7 +7,7 @@ import numpy as np
 from mechopt.formulations.arrays import Floats, Ints, chunks
 from mechopt.formulations.auction.bidder import Types
 from mechopt.formulations.auction.problem import Auction
-from mechopt.formulations.auction.profiles import ProfileIndex, profile_reports
+from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles
 from mechopt.formulations.auction.sampling import Profiles
 from mechopt.solvers.audit.regret import Regret
 from mechopt.solvers.audit.tally import Tally, Violation, all_profiles, listable, net_revenue
@@ -34,7 +34,7 @@ class OutcomeTable:
             outcome = tally.add(profiles)
             self.entries[:, :-1, part] = outcome.allocation.transpose(1, 2, 0)
             self.entries[:, -1, part] = -outcome.payments.T
-            self.weights[part], self.revenue[part] = profiles.weights, net_revenue(self.problem, outcome)
+            self.weights[part], self.revenue[part] = profiles.weights, net_revenue(self.problem, profiles, outcome)
 
     def regret(self, tolerance: float, *, bayesian: bool) -> Regret:
         gains = np.empty((len(self.problem.bidders), self.index.count))
@@ -55,7 +55,7 @@ class OutcomeTable:
                 worst = Witness("regret", bidder, cases, float(gain.max()), types.reports[lie[truth, context]])
         assert worst is not None
         shown = np.unique(np.random.default_rng(0).integers(self.index.count, size=4096))
-        values, _ = profile_reports(self.problem, self.index.profiles(shown))
+        values = listed_profiles(self.problem, self.index.profiles(shown)).values
         return Regret.of(
             gains.T,
             self.weights,
@@ -115,7 +115,7 @@ class OutcomeTable:
         contexts = np.flatnonzero(weights) if context is None else np.array([context])
         before, after = np.divmod(contexts, stride := self._stride(bidder))
         numbers = (before * self.index.type_counts[bidder] + truth) * stride + after
-        return Profiles(*profile_reports(self.problem, self.index.profiles(numbers)), weights[weights > 0])
+        return listed_profiles(self.problem, self.index.profiles(numbers), weights[weights > 0])
 
 
 def _tastes(types: Types) -> Floats:
@@ -131,7 +131,7 @@ def _best_lies(types: Types, truths: Ints, menus: Floats, tolerance: float) -> t
         for rows in chunks(len(truths), menu.shape[1], 1 << 17):
             own = truths[rows]
             worth = (tastes[own] @ menu).reshape(len(own), count, -1)
-            worth[types.budgets > types.budgets[own, None]] = -np.inf
+            worth[~types.may_report(own[:, None], np.arange(count))] = -np.inf
             gains[rows, columns] = gain = worth.max(1) - worth[np.arange(len(own)), own]
             if gain.max() > tolerance:
                 lies[rows, columns] = np.where(gain > tolerance, worth.argmax(1), own[:, None])

@@ -16,7 +16,7 @@ from mechopt.solvers.audit.oracle import Oracle
 from mechopt.solvers.audit.regret import Regret
 from mechopt.solvers.audit.search import LieSearch, Temptation
 from mechopt.solvers.audit.tally import Violation, net_revenue
-from mechopt.solvers.audit.witness import Witness
+from mechopt.solvers.audit.witness import Witness, one_case
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.progress import task
 
@@ -41,7 +41,7 @@ class InterimAudit:
         with task("Searching for lies", wanted // _BATCH) as advance:
             while len(batches) < wanted // _BATCH and not (batches and deadline.passed):
                 profiles = sample[len(batches) * _BATCH : (len(batches) + 1) * _BATCH]
-                found = [self._lies(search, i, reports_of(profiles, i)) for i, search in searches.items()]
+                found = [self._lies(search, i, profiles) for i, search in searches.items()]
                 batches.append((np.stack([lie for lie, _ in found], 1), np.stack([gain for _, gain in found], 1)))
                 advance()
         lies, gains = map(np.concatenate, zip(*batches, strict=True))
@@ -56,8 +56,9 @@ class InterimAudit:
         else:
             bids, budgets = sample.values.copy(), sample.budgets.copy()
             bids[:, self.bidders], budgets[:, self.bidders] = lies[..., :-1], lies[..., -1]
-            outcomes = self.oracle(bids, budgets), self.oracle(sample.values, sample.budgets)
-            changes = net_revenue(self.problem, outcomes[0]) - net_revenue(self.problem, outcomes[1])
+            told = replace(sample, values=bids, budgets=budgets)
+            after, before = (net_revenue(self.problem, part, self.oracle(part)) for part in (told, sample))
+            changes = after - before
         shown = sample.values[:, self.bidders].reshape(gains.size, -1), gains.ravel()
         return Regret.of(
             gains, np.ones(len(gains)), self.tolerance, exact=False, worst=witness, revenue_changes=changes, shown=shown
@@ -70,9 +71,9 @@ class InterimAudit:
             truths = reports_of(sample, bidder)
             truths[0] = [*(m.lowest for m in self.problem.bidders[bidder].marginals), truths[:, -1].min()]
             truths[0] = LieSearch(self.problem.bidders[bidder], self.rng, self.tolerance).declared(truths[0])
-            losses = -self._worth(bidder, truths, truths[:, None], self._rivals(_MEASURING // 2))[:, 0]
-            row = int(losses.argmax())
-            case = Profiles(*with_reports(sample[:1], bidder, truths[None, row : row + 1]), np.ones(1))
+            own = with_reports(sample, bidder, truths[:, None])
+            losses = -self._worth(bidder, own, truths[:, None], self._rivals(_MEASURING // 2))[:, 0]
+            case = one_case(own, row := int(losses.argmax()))
             claims.append(Witness("participation", bidder, case, float(losses[row])))
             rates.append((losses[1:] > self.tolerance).mean())
         witness = self._confirmed(max(claims, key=lambda claim: claim.amount))
@@ -81,22 +82,24 @@ class InterimAudit:
     def _rivals(self, count: int) -> Profiles:
         return self.sampler.even(count if len(self.problem.bidders) > 1 else 1, self.rng, tilted=False)
 
-    def _worth(self, bidder: int, truths: Floats, reports: Floats, rivals: Profiles) -> Floats:
-        """What each of `reports` (truths, tries, items + 1) is worth to its true type, on average over `rivals`."""
-        flat = reports.reshape(-1, reports.shape[2])
+    def _worth(self, bidder: int, own: Profiles, reports: Floats, rivals: Profiles) -> Floats:
+        """What `reports` (profiles, tries, items + 1) are worth to the bidder's types in `own`, against `rivals`."""
+        flat, tasks = reports.reshape(-1, reports.shape[2]), own.tasks[:, bidder].repeat(reports.shape[1], axis=0)
         menu = np.empty(flat.shape)
         for rows in chunks(len(flat), rivals.values.size, 1 << 19):
             tries = np.broadcast_to(flat[rows], (len(rivals), *flat[rows].shape))
-            allocation, payments = self.oracle(*with_reports(rivals, bidder, tries))
+            told = with_reports(rivals, bidder, tries)
+            told.tasks[:, bidder] = np.tile(tasks[rows], (len(rivals), 1))
+            allocation, payments = self.oracle(told)
             menu[rows, :-1] = allocation[:, bidder].reshape(len(rivals), -1, self.problem.items).mean(0)
             menu[rows, -1] = payments[:, bidder].reshape(len(rivals), -1).mean(0)
         entries = menu.reshape(reports.shape)
-        return np.asarray(np.einsum("ptj,pj->pt", entries[..., :-1], truths[:, :-1]) - entries[..., -1])
+        return np.asarray(np.einsum("ptj,pj->pt", entries[..., :-1], own.values[:, bidder]) - entries[..., -1])
 
-    def _lies(self, search: LieSearch, bidder: int, truths: Floats) -> tuple[Floats, Floats]:
-        rivals = self._rivals(_CHOOSING)
-        lies, _ = search.best_lies(Temptation(truths, lambda reports: self._worth(bidder, truths, reports, rivals)))
-        worth = self._worth(bidder, truths, np.stack([truths, lies], axis=1), self._rivals(_MEASURING))
+    def _lies(self, search: LieSearch, bidder: int, own: Profiles) -> tuple[Floats, Floats]:
+        rivals, truths = self._rivals(_CHOOSING), reports_of(own, bidder)
+        lies, _ = search.best_lies(Temptation(truths, lambda reports: self._worth(bidder, own, reports, rivals)))
+        worth = self._worth(bidder, own, np.stack([truths, lies], axis=1), self._rivals(_MEASURING))
         return lies, worth[:, 1] - worth[:, 0]
 
     def _confirmed(self, claim: Witness) -> Witness | None:
@@ -110,7 +113,8 @@ class InterimAudit:
         for count in (1 << 10, 1 << 13, 1 << 16):
             count = max(1 << 10, min(count, (1 << 22) // claim.cases.values.size))
             rivals = self.sampler.plain(count, self.rng)
-            cases = Profiles(*with_reports(rivals, claim.bidder, np.tile(truth, (count, 1, 1))), rivals.weights)
+            cases = with_reports(rivals, claim.bidder, np.tile(truth, (count, 1, 1)))
+            cases.tasks[:, claim.bidder] = claim.cases.tasks[0, claim.bidder]
             amounts = replace(claim, cases=cases).amounts(self.oracle)
             # The second term allows for a large loss that is too rare to have been drawn.
             reach = max(float(np.ptp(amounts)), self.problem.value_scale, float(self.problem.best_value(truth[0, :-1])))

@@ -2,18 +2,18 @@
 
 import inspect
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
 
 from mechopt.formulations.arrays import Floats, chunks
 from mechopt.formulations.auction.problem import Auction
-from mechopt.formulations.auction.sampling import Sampler
+from mechopt.formulations.auction.sampling import Profiles, Sampler
 from mechopt.formulations.errors import InputError
 from mechopt.formulations.mechanisms.base import Mechanism, Outcome
 from mechopt.formulations.mechanisms.neural import NeuralAuction, network_outcome
+from mechopt.formulations.offloading.problem import Offloading
 
 _BATCH = 8192
 _PROBE = 23  # Unlike any likely number of bidders or items, so that exchanged axes show.
@@ -27,7 +27,7 @@ class Oracle:
             raise InputError(f"a mechanism must be a function or a module instance, not {mechanism!r:.80}")
         self.problem, self._mechanism = problem, mechanism
         self._tensor: dict[str, Any] | None = None
-        self._takes_budgets = _accepts_budgets(mechanism) and problem.private_budgets
+        self._keywords = [name for name in _offered(problem) if _accepts(mechanism, name)]
         self.precision = float(np.finfo(float).eps)
         self.differentiable = False
         self._twin = self._raw
@@ -40,30 +40,44 @@ class Oracle:
             self._twin, self._tensor = _torch_twin(mechanism)
             self.differentiable = True
 
-    def __call__(self, bids: Floats, budgets: Floats) -> Outcome:
-        """The outcome for bids (profiles, bidders, items) and budgets (profiles, bidders)."""
+    def __call__(self, profiles: Profiles) -> Outcome:
+        """The outcome if the profiles' values and budgets are what is reported."""
         if isinstance(self._mechanism, Mechanism):
-            return self._mechanism(bids, budgets)
-        outcome = Outcome(np.empty(bids.shape), np.empty(budgets.shape))
-        for part in chunks(len(bids), 1, _BATCH):
-            outcome.allocation[part], outcome.payments[part] = self._checked(bids[part], budgets[part])
+            public = self.problem.public_data(profiles.tasks) if "reachable" in self._keywords else {}
+            return self._mechanism(profiles.values, profiles.budgets, **public)
+        outcome = Outcome(np.empty(profiles.values.shape), np.empty(profiles.budgets.shape))
+        for part in chunks(len(profiles), 1, _BATCH):
+            outcome.allocation[part], outcome.payments[part] = self._checked(profiles[part])
         return outcome
 
-    def slope(self, bids: Floats, budgets: Floats, bidder: int, values: Floats) -> tuple[Floats, Floats]:
+    def slope(self, profiles: Profiles, bidder: int, values: Floats) -> tuple[Floats, Floats]:
         """A bidder's utility at true `values` (profiles, items), and its gradient in the bidder's own bids."""
         torch = sys.modules["torch"]
         assert self._tensor is not None
         with torch.enable_grad():
-            reports = torch.tensor(bids, **self._tensor, requires_grad=True)
-            allocation, payments = self._twin(reports.clone(), torch.tensor(budgets, **self._tensor))
+            reports = torch.tensor(profiles.values, **self._tensor, requires_grad=True)
+            known = {name: self._converted(array) for name, array in self._known(profiles).items()}
+            allocation, payments = self._twin(reports.clone(), **known)
             worth = (allocation[:, bidder] * torch.tensor(values, **self._tensor)).sum(1)
-            utility = worth - payments.reshape(budgets.shape)[:, bidder]
+            utility = worth - payments.reshape(profiles.budgets.shape)[:, bidder]
             (gradient,) = torch.autograd.grad(utility.sum(), reports)
         return _as_array(utility), np.nan_to_num(_as_array(gradient[:, bidder]), posinf=0, neginf=0)
 
-    def _raw(self, bids: Any, budgets: Any) -> tuple[Any, Any]:
+    def _known(self, profiles: Profiles) -> dict[str, Any]:
+        """What the mechanism takes besides the bids."""
+        offered = {"budgets": profiles.budgets, **self.problem.public_data(profiles.tasks)}
+        return {name: offered[name] for name in self._keywords}
+
+    def _converted(self, array: Any) -> Any:
+        """A copy, of the kind that the mechanism takes."""
+        if self._tensor is None:
+            return np.array(array)
+        torch = sys.modules["torch"]
+        return torch.tensor(array, **self._tensor | ({"dtype": torch.bool} if array.dtype == bool else {}))
+
+    def _raw(self, bids: Any, **known: Any) -> tuple[Any, Any]:
         try:
-            result = self._mechanism(bids, budgets=budgets) if self._takes_budgets else self._mechanism(bids)
+            result = self._mechanism(bids, **known)
         except (Exception, SystemExit) as error:
             cause = " ".join(str(error).split())[:300]
             raise InputError(
@@ -75,19 +89,16 @@ class Oracle:
             raise InputError(f"the mechanism must return (allocation, payments), but returned {type(result).__name__}")
         return result[0], result[1]
 
-    def _checked(self, bids: Floats, budgets: Floats) -> Outcome:
-        convert: Callable[[Floats], Any] = np.array
-        if self._tensor is None:
-            given = convert(bids), convert(budgets)
-            results = self._raw(*given)
-        else:
-            torch, options = sys.modules["torch"], self._tensor
-            convert = lambda array: torch.tensor(array, **options)  # noqa: E731
-            given = convert(bids), convert(budgets)
-            with torch.no_grad():
-                results = self._raw(*given)
-        for after, before in zip(given, (bids, budgets), strict=True):
-            if after.shape != before.shape or (after != (before if self._tensor is None else convert(before))).any():
+    def _checked(self, profiles: Profiles) -> Outcome:
+        bids, budgets, known = profiles.values, profiles.budgets, self._known(profiles)
+        given = [self._converted(array) for array in (bids, *known.values())]
+        with nullcontext() if self._tensor is None else sys.modules["torch"].no_grad():
+            results = self._raw(given[0], **dict(zip(known, given[1:], strict=True)))
+        for after, before in zip(given, (bids, *known.values()), strict=True):
+            if (
+                after.shape != before.shape
+                or (after != (before if self._tensor is None else self._converted(before))).any()
+            ):
                 raise InputError("the mechanism changes its input in place; copy the bids first")
         try:
             allocation, payments = map(_as_array, results)
@@ -114,7 +125,7 @@ class Oracle:
         for kind in _input_kinds(self._mechanism):
             self._tensor = kind
             try:
-                self._checked(sample.values, sample.budgets)
+                self._checked(sample)
                 break
             except InputError as error:
                 if error.__cause__ is None:  # It ran on this kind of input, so the fault is its own.
@@ -125,20 +136,20 @@ class Oracle:
             raise InputError(f"{failures[0]}{as_tensor}") from failures[0].__cause__
 
         sample = Sampler(self.problem).plain(16 * _PROBE, np.random.default_rng(1))
-        first = self(sample.values, sample.budgets)
-        if not self._agree(first, self(sample.values, sample.budgets), _PROBE * 16):
+        first = self(sample)
+        if not self._agree(first, self(sample), _PROBE * 16):
             raise InputError(
                 "the mechanism answers differently each time for the same bids; return a lottery's probabilities "
                 "rather than a draw, and put a module in eval() mode"
             )
-        if not self._agree(first, self(sample.values[:_PROBE], sample.budgets[:_PROBE]), _PROBE):
+        if not self._agree(first, self(sample[:_PROBE]), _PROBE):
             raise InputError(
                 "the mechanism's answer for one profile depends on the others in the batch; the axes are "
                 "(profiles, bidders, items), and a module with batch normalisation needs eval() mode"
             )
         if self._tensor is not None:
             with suppress(Exception):  # Gradients help, but are never needed.
-                self.slope(sample.values, sample.budgets, 0, sample.values[:, 0])
+                self.slope(sample, 0, sample.values[:, 0])
                 self.differentiable = True
 
     def _agree(self, first: Outcome, second: Outcome, count: int) -> bool:
@@ -155,7 +166,7 @@ def _torch_twin(network: NeuralAuction) -> tuple[Any, dict[str, Any]]:
 
     *layers, centres, spreads = (torch.tensor(part) for part in (*network.layers, network.centres, network.spreads))
 
-    def twin(bids: Any, budgets: Any) -> tuple[Any, Any]:
+    def twin(bids: Any, **known: Any) -> tuple[Any, Any]:
         return network_outcome(torch, layers, centres, spreads, bids, network.unit_demand)
 
     return twin, {"dtype": torch.float64}
@@ -177,9 +188,15 @@ def _input_kinds(mechanism: Any) -> Any:
             yield {"dtype": torch.float32, "device": device}
 
 
-def _accepts_budgets(mechanism: Any) -> bool:
+def _offered(problem: Auction) -> list[str]:
+    if isinstance(problem, Offloading):
+        return ["budgets", "frequency_ghz", "task_mb", "reachable"]
+    return ["budgets"] * problem.private_budgets
+
+
+def _accepts(mechanism: Any, keyword: str) -> bool:
     try:
-        inspect.signature(getattr(mechanism, "forward", mechanism)).bind(None, budgets=None)
+        inspect.signature(getattr(mechanism, "forward", mechanism)).bind_partial(None, **{keyword: None})
     except (TypeError, ValueError):
         return False
     return True

@@ -55,7 +55,7 @@ class LieSearch:
         """The best lie found in each situation, and its gain. `deep` adds dense sweeps, for narrow windows."""
         hunt = _Hunt(self, temptation)
         if self.lists_types:
-            hunt.attempt(np.tile(self.prior.types.reports, (len(hunt.best), 1, 1)))
+            hunt.attempt(np.tile(np.unique(self.prior.types.reports, axis=0), (len(hunt.best), 1, 1)))
             return hunt.best, hunt.gain
         hunt.sweep(hunt.truths, hunt.whole_range(_DEEP_SWEEP if deep else _SWEEP))
         hunt.scatter()

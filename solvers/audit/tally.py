@@ -7,7 +7,7 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats, chunks
 from mechopt.formulations.auction.problem import Auction
-from mechopt.formulations.auction.profiles import ProfileIndex, profile_probabilities, profile_reports
+from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles, profile_probabilities
 from mechopt.formulations.auction.sampling import Profiles, Sampler
 from mechopt.formulations.mechanisms.base import Outcome
 from mechopt.solvers.audit.oracle import Oracle
@@ -42,12 +42,13 @@ class Violation:
     witness: Witness | None = None
 
 
-def net_revenue(problem: Auction, outcome: Outcome) -> Floats:
-    return np.asarray(np.einsum("pi->p", outcome.payments) - np.einsum("pij,j->p", outcome.allocation, problem.costs))
+def net_revenue(problem: Auction, profiles: Profiles, outcome: Outcome) -> Floats:
+    costs = np.broadcast_to(problem.costs_at(profiles.tasks), outcome.allocation.shape)
+    return np.asarray(np.einsum("pi->p", outcome.payments) - np.einsum("pij,pij->p", outcome.allocation, costs))
 
 
-def net_welfare(problem: Auction, values: Floats, outcome: Outcome) -> Floats:
-    return np.asarray(np.einsum("pij,pij->p", values - problem.costs, outcome.allocation))
+def net_welfare(problem: Auction, profiles: Profiles, outcome: Outcome) -> Floats:
+    return np.asarray(np.einsum("pij,pij->p", profiles.values - problem.costs_at(profiles.tasks), outcome.allocation))
 
 
 def listable(problem: Auction) -> bool:
@@ -60,7 +61,7 @@ def all_profiles(problem: Auction) -> Iterator[tuple[slice, Profiles]]:
     types = index.profiles()
     weights = profile_probabilities(problem, index, types)
     for part in chunks(index.count, len(problem.bidders) * problem.items, 1 << 18):
-        yield part, Profiles(*profile_reports(problem, types[part]), weights[part])
+        yield part, listed_profiles(problem, types[part], weights[part])
 
 
 class Tally:
@@ -75,9 +76,10 @@ class Tally:
         self._count, self._weight = 0, 0.0
 
     def add(self, profiles: Profiles) -> Outcome:
-        outcome = self.oracle(profiles.values, profiles.budgets)
-        welfare = net_welfare(self.problem, profiles.values, outcome)
-        self._sums[-1] += profiles.weights @ net_revenue(self.problem, outcome), profiles.weights @ welfare
+        outcome = self.oracle(profiles)
+        self._sums[-1] += [
+            profiles.weights @ net(self.problem, profiles, outcome) for net in (net_revenue, net_welfare)
+        ]
         self._count += len(profiles)
         self._weight += profiles.weights.sum()
         if self._tolerances:
@@ -89,7 +91,7 @@ class Tally:
         problem, joint = self.problem, self.problem.joint
         if joint is not None and not problem.private_budgets:
             budgets = np.tile([bidder.lowest_budget for bidder in problem.bidders], (len(joint), 1))
-            self.add(Profiles(joint.support, budgets, joint.probabilities))
+            self.add(Profiles(joint.support, budgets, joint.support[..., :0], joint.probabilities))
         elif listable(problem):
             for _, profiles in all_profiles(problem):
                 self.add(profiles)
@@ -100,7 +102,7 @@ class Tally:
             # A slow mechanism gets smaller replicates, rather than too few for a standard error.
             if np.isfinite(before := deadline.left):
                 trial = sampler.plain(min(count, 256), rng)
-                self.oracle(trial.values, trial.budgets)
+                self.oracle(trial)
                 while count > 16 and (before - deadline.left) * _REPLICATES * count / len(trial) > 4 * before:
                     count //= 2
             self._sums = []
@@ -124,13 +126,11 @@ class Tally:
         return found
 
     def _check(self, profiles: Profiles, outcome: Outcome) -> None:
-        for fault, amounts in shortfalls(self.problem, profiles, outcome).items():
+        for fault, amounts in shortfalls(self.problem, profiles, outcome, listable(self.problem)).items():
             if fault not in self._tolerances or (worst := float(amounts.max())) <= 0:
                 continue
             if worst > self._tolerances[fault]:
                 self._broken[fault] += float(profiles.weights @ (amounts > self._tolerances[fault]).mean(1))
             if fault not in self._worst or worst > self._worst[fault].amount:
                 row, bidder = divmod(int(amounts.argmax()), amounts.shape[1])
-                self._worst[fault] = Witness(
-                    fault, bidder, one_case(profiles.values[row], profiles.budgets[row]), worst
-                )
+                self._worst[fault] = Witness(fault, bidder, one_case(profiles, row), worst)

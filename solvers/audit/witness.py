@@ -9,27 +9,37 @@ from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.sampling import Profiles
 from mechopt.formulations.mechanisms.base import Outcome
+from mechopt.formulations.offloading.lotteries import overloads
+from mechopt.formulations.offloading.problem import Offloading
+from mechopt.formulations.offloading.tasks import FREQUENCY, REACH, SIZE
 from mechopt.solvers.audit.oracle import Oracle
 
 Fault = Literal["regret", "participation", "budget", "supply", "subsidy"]
+
+_SAMPLED_SPLITS = 32
 
 
 def utilities(values: Floats, outcome: Outcome) -> Floats:
     return np.asarray(np.einsum("pij,pij->pi", values, outcome.allocation) - outcome.payments)
 
 
-def shortfalls(problem: Auction, profiles: Profiles, outcome: Outcome) -> dict[Fault, Floats]:
+def shortfalls(problem: Auction, profiles: Profiles, outcome: Outcome, in_full: bool = True) -> dict[Fault, Floats]:
     """By how much each rule is broken, (profiles, bidders), when all bid truthfully. Negative means it holds.
 
-    Supply covers an item sold more than once, a negative share, and a second item for a unit-demand bidder.
+    Supply covers an item sold more than once, a negative share, and a second item for a unit-demand bidder. In
+    offloading it covers reach and capacity in every draw too, which unless `in_full` is settled for a few profiles.
     """
     allocation = outcome.allocation
     oversold = np.einsum("pij->pj", allocation) - 1
+    oversold[:, problem.single_items :] = 0.0
     supply = np.zeros(outcome.payments.shape)
     if oversold.max() > 0 or allocation.min() < 0:
         supply = np.where(allocation > 0, oversold[:, None], -allocation).max(2)
     if problem.unit_demand:
         supply = np.maximum(supply, np.einsum("pij->pi", allocation) - 1)
+    if isinstance(problem, Offloading):
+        most_splits = None if in_full else _SAMPLED_SPLITS
+        supply = np.maximum(supply, overloads(allocation, profiles.tasks, problem.capacity_ghz, most_splits))
     return {
         "participation": -utilities(profiles.values, outcome),
         "budget": outcome.payments - profiles.budgets,
@@ -62,12 +72,14 @@ class Witness:
     def amounts(self, oracle: Oracle) -> Floats:
         """The amount in each case."""
         cases = self.cases
-        truthful = oracle(cases.values, cases.budgets)
+        truthful = oracle(cases)
         if self.lie is None:
             return shortfalls(oracle.problem, cases, truthful)[self.fault][:, self.bidder]
         bids, budgets = cases.values.copy(), cases.budgets.copy()
         bids[:, self.bidder], budgets[:, self.bidder] = self.lie[:-1], self.lie[-1]
-        gains = utilities(cases.values, oracle(bids, budgets)) - utilities(cases.values, truthful)
+        gains = utilities(cases.values, oracle(replace(cases, values=bids, budgets=budgets))) - utilities(
+            cases.values, truthful
+        )
         return np.asarray(gains[:, self.bidder])
 
     def describe(self) -> str:
@@ -76,6 +88,8 @@ class Witness:
             own += f" and budget {budget:.6g}"
         single = len(self.cases) == 1
         where = f"at the profile {_brief(self.cases.values[0])}" if single else "on average over the rivals"
+        if single and self.cases.tasks.size:
+            where += f" with tasks of {_brief(self.cases.tasks[0, :, FREQUENCY])} GHz"
         if self.lie is not None:
             lower = f" with budget {self.lie[-1]:.6g}" if self.lie[-1] != budget else ""
             return f"{own}, gains {self.amount:.6g} by bidding {_brief(self.lie[:-1])}{lower} {where}"
@@ -93,6 +107,10 @@ class Witness:
         record["profile"] = cases.values[0].tolist()
         if np.isfinite(cases.budgets).any():
             record["budgets"] = cases.budgets[0].tolist() if single else cases.budgets.tolist()
+        if cases.tasks.size:
+            tasks = cases.tasks[0] if single else cases.tasks
+            record |= {"frequency_ghz": tasks[..., FREQUENCY].tolist(), "task_mb": tasks[..., SIZE].tolist()}
+            record["reachable"] = (tasks[..., REACH] > 0).tolist()
         if self.lie is not None:
             record |= {"lie": self.lie[:-1].tolist(), "gain": self.amount}
             if np.isfinite(self.lie[-1]):
@@ -102,8 +120,8 @@ class Witness:
         return record
 
 
-def one_case(values: Floats, budgets: Floats) -> Profiles:
-    return Profiles(values[None].copy(), budgets[None].copy(), np.ones(1))
+def one_case(profiles: Profiles, row: int) -> Profiles:
+    return replace(profiles[np.array([row])], weights=np.ones(1))
 
 
 def _brief(numbers: Floats) -> str:

@@ -48,14 +48,17 @@ class Axis:
     def bins(self, tails: Floats) -> Ints | int:
         return np.searchsorted(self.edges[1:-1], tails, side="right") if len(self.masses) > 1 else 0
 
-    def cuts(self, cells: int) -> Floats:
-        """`cells + 1` increasing tails from 0 to 1, which never split a finite value. A long tail gets more."""
+    def cuts(self, cells: int, focus: float = 1.0) -> Floats:
+        """`cells + 1` increasing tails from 0 to 1, which never split a finite value. A long tail gets more.
+
+        So do all high values if `focus` is above 1.
+        """
         if self.finite and cells >= len(self.masses):
             return self.edges
         measure = self.edges
         if self.highs[0] > 8 * self.prior.mean > 0:
             measure = (measure + np.append(0, np.cumsum(self.masses * self.highs)) / (self.masses @ self.highs)) / 2
-        targets = np.linspace(0, 1, cells + 1)
+        targets = np.linspace(0, 1, cells + 1) ** focus
         if not self.finite:
             return np.concatenate([[0.0], np.maximum(np.interp(targets[1:-1], measure, self.edges), 1e-12), [1.0]])
         nearest = np.interp(targets, measure, np.arange(len(measure))).round().astype(int)

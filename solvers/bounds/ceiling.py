@@ -1,13 +1,15 @@
 """The lowest ceiling that applies to a problem."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import NotApplicableError, require_count, require_positive
+from mechopt.formulations.offloading.problem import Offloading
 from mechopt.solvers.base import Ceiling, Deadline
 from mechopt.solvers.bounds.border import border_ceiling, has_interim_form
+from mechopt.solvers.bounds.first_best import first_best
+from mechopt.solvers.bounds.margin import CONFIDENCE
 from mechopt.solvers.bounds.surplus import full_surplus
 from mechopt.solvers.exact.solver import Exact
 
@@ -47,18 +49,22 @@ class Bounder(Rules):
         found = [*known, full_surplus(problem, self.objective)]
         if not any(ceiling.attained for ceiling in found) and has_interim_form(problem):
             found.append(border_ceiling(problem, self, Deadline(min(deadline.left / 2, EXACT_SECONDS))))
-        if not any(ceiling.attained for ceiling in found) and self.objective == "revenue":
-            with suppress(NotApplicableError):
+        if not any(ceiling.attained for ceiling in found):
+            try:
                 found.append(self._by_duality(problem, deadline))
+            except NotApplicableError:
+                if isinstance(problem, Offloading):
+                    found.append(first_best(problem, self.objective, self.seed, self.effort, deadline))
         return min(found, key=lambda ceiling: (not ceiling.attained, ceiling.upper_bound))
 
     def _by_duality(self, problem: Auction, deadline: Deadline) -> Ceiling:
         bids = len(problem.bidders) * problem.items
-        if problem.joint is not None or not all(bidder.independent_items for bidder in problem.distinct_bidders):
-            raise NotApplicableError("a dual field needs independent values")
+        independent = all(bidder.independent_items and bidder.records is None for bidder in problem.distinct_bidders)
+        if self.objective != "revenue" or problem.joint is not None or not independent:
+            raise NotApplicableError("a dual field bounds revenue from independent values")
         if problem.items > MAX_FIELD_ITEMS or bids > MAX_FIELD_BIDS:
             raise NotApplicableError("the problem is too large for a dual field")
-        from mechopt.solvers.bounds.certify import CONFIDENCE, certify
+        from mechopt.solvers.bounds.certify import certify
         from mechopt.solvers.bounds.layout import Layout
         from mechopt.solvers.bounds.tuning import tune
         from mechopt.solvers.training import Workbench
@@ -70,5 +76,4 @@ class Bounder(Rules):
             samples = min(samples, int(3e6 * self.effort))  # Each needs a matching.
         with Workbench(self.seed, self.device, deadline.share(0.7), self.effort) as bench:
             bound, margin = certify(tune(layout, bench, samples + 64), samples + 64, bench, deadline)
-        method = "dual field" + ", budgets ignored" * problem.budgets_bind
-        return Ceiling(bound, method, confidence=CONFIDENCE, margin=margin)
+        return Ceiling(bound, "dual field", confidence=CONFIDENCE, margin=margin)

@@ -22,15 +22,18 @@ class Envelope:
             for lot, nodes in enumerate(layout.nodes[kind]):
                 item = layout.item_kind.index(lot)
                 axis = axes[item]
-                heights = axis.highs + MOST_IRONING * _ironing(axis, layout.cuts[kind][layout.item_class[item]])
+                cuts = layout.cuts[kind][layout.item_class[item]]
+                heights = axis.highs + MOST_IRONING * _ironing(axis, cuts[cuts <= 1])
                 if swirl_limits is not None:
                     heights = heights + axis.down * _largest(axis, nodes, swirl_limits[kind, lot, : len(nodes)])
                 tables[kind, lot] = axis.edges[::-1], heights[::-1] / layout.unit
         coordinates = [tables[kind, lot] for kind in layout.bidder_kind for lot in layout.item_kind]
         tilt = Tilt(*zip(*coordinates, strict=True))
-        plain_limit = float(np.reshape([heights.max() for _, heights in coordinates], self.shape).max(0).sum())
+        highest, problem = np.reshape([heights.max() for _, heights in coordinates], self.shape), layout.problem
+        plain_limit = float(highest.max(1).sum() if problem.single_items < problem.items else highest.max(0).sum())
         self._tilt = tilt if 8 * tilt.total < plain_limit else None
-        self.limit = plain_limit if self._tilt is None else 2 * tilt.total
+        rebates = layout.binding_budgets.sum() * (layout.cascades > 1)
+        self.limit = float(plain_limit + rebates if self._tilt is None else 2 * (tilt.total + rebates))
 
     def draw(self, uniforms: Floats) -> tuple[Floats, Floats]:
         """Tails (bidders, items, profiles) and their weights, from uniforms (bidders * items + 1, profiles)."""

@@ -8,8 +8,13 @@ Ours is the sum of two parts that are valid by their form:
 - *swirls* with no divergence, which may depend on the rivals' bids. For items j and k, the stream function
   a(s_j) b(s_k) prod_l g(s_l) adds its derivative in s_k to w_j and takes its derivative in s_j from w_k.
   Since a and b vanish at both ends, the boundary is untouched. The product form sums all pairs in O(items).
+
+A budget b enters through a *tax* t(s) in [0, 1], the multiplier on  payment <= b.  A cell's mass and its values then
+count for 1 - t, and t b is added to the bound. There are several cascades, each with its tax, and a bidder's own is
+a mixture of them, chosen by its budget and task. Valid cascades form a convex set, so any mixture is valid.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -25,13 +30,17 @@ MOST_IRONING = 2.0
 
 @dataclass(frozen=True)
 class Field:
-    """`outflow` (bidder kinds, cells, symbols) is the cascade's flow through a cell's lower face.
+    """`outflow` (cascades, bidder kinds, cells, symbols) is the flow through a cell's lower face.
 
+    `taxes` is (cascades, bidder kinds, cells), and 0 in the first cascade. `mixer` maps the points' `context` to a
+    logit for each cascade. The swirls are used in the same share as the first.
     `a`, `b` and `log_g` are (bidder kinds, item kinds, rivals' levels, nodes, swirls), and linear between nodes.
     """
 
     layout: Layout
     outflow: Tensor
+    taxes: Tensor
+    mixer: Callable[[Tensor], Tensor]
     a: Tensor
     b: Tensor
     log_g: Tensor
@@ -44,19 +53,40 @@ class Field:
     def _from_above(self, table: Tensor) -> Tensor:
         """For each slot, the entry of the slot above it, or 0 at the top."""
         source = torch.as_tensor(self.layout.slot_above, device=table.device)
-        return torch.nn.functional.pad(table.flatten(1), (0, 1)).index_select(1, source).view_as(table)
+        return torch.nn.functional.pad(table.flatten(2), (0, 1)).index_select(2, source).view_as(table)
 
-    def ironed(self, points: Points) -> Points:
-        """The points, with continuous priors ironed in proportion to the cascade's flow through their cell."""
-        if not self.layout.irons:
-            return points
-        floors = np.array([np.concatenate([cuts[1:] for cuts in kind]) for kind in self.layout.cuts])
-        lower = (self.outflow / torch.as_tensor(floors).to(self.outflow)[:, None]).clamp_max(MOST_IRONING)
-        at_top = torch.as_tensor(self.layout.above < 0, device=lower.device)
-        gates = torch.stack(
-            [torch.where(at_top, lower, self._from_above(lower)).take(points.slot), lower.take(points.slot)]
+    def cascaded(self, points: Points) -> tuple[Points, Tensor, Tensor, Tensor]:
+        """The points, taxed and ironed; the cascade's flow at their faces; the swirls' share; the sum of t b."""
+        mixture, gate = None, points.gains.new_ones(1, 1, points.gains.shape[2])
+        if len(self.outflow) > 1:
+            logits = self.mixer(points.context.transpose(1, 2)).permute(2, 0, 1)[:, :, None]
+            # A budget that cannot bind takes the first cascade, which has no tax.
+            binds, mixture = points.budgets.isfinite()[:, None], logits.softmax(0)
+            mixture = torch.cat([torch.where(binds, mixture[:1], 1.0), mixture[1:] * binds])
+            gate = mixture[0]
+
+        def mixed(table: Tensor, places: Tensor) -> Tensor:
+            entries = table.flatten(1).index_select(1, places.flatten()).view(-1, *places.shape)
+            return entries[0] if mixture is None else (entries * mixture).sum(0)
+
+        flow = (
+            mixed(self.inflow, points.slot) * (1 - points.in_cell) + mixed(self.outflow, points.slot) * points.in_cell
         )
-        return replace(points, gains=points.gains + (points.cell_ironing * gates).sum(0))
+        gains, rebate = points.gains, points.gains.new_zeros(points.gains.shape[2])
+        if mixture is not None:
+            tax = mixed(self.taxes, points.slot[:, :1] // self.outflow.shape[3])
+            gains, rebate = gains - tax * points.worth, (tax[:, 0] * points.budgets.nan_to_num(posinf=0)).sum(0)
+        if self.layout.irons:
+            # Continuous priors are ironed in proportion to the cascade's flow through their cell.
+            floors = np.array([np.concatenate([cuts[1:] for cuts in kind]) for kind in self.layout.cuts])
+            lower = (self.outflow / torch.as_tensor(floors).to(self.outflow)[:, None]).clamp_max(MOST_IRONING)
+            upper = torch.where(
+                torch.as_tensor(self.layout.above < 0, device=lower.device), lower, self._from_above(lower)
+            )
+            gains = gains + (
+                points.cell_ironing * torch.stack([mixed(face, points.slot) for face in (upper, lower)])
+            ).sum(0)
+        return replace(points, gains=gains), flow, gate, rebate
 
     @cached_property
     def slopes(self) -> tuple[Tensor, Tensor]:
@@ -64,11 +94,6 @@ class Field:
         widths = self.layout.segment_widths
         inverse = torch.as_tensor(1 / np.where(widths > 0, widths, np.inf)).to(self.a)[:, :, None, :, None]
         return self.a.diff(dim=3) * inverse, self.b.diff(dim=3) * inverse
-
-    def cascade(self, points: Points) -> Tensor:
-        """The cascade's flow at each face of each point."""
-        upper, lower = (part.flatten().take(points.slot) for part in (self.inflow, self.outflow))
-        return upper * (1 - points.in_cell) + lower * points.in_cell
 
     def swirls(self, points: Points) -> Tensor:
         """The swirls' flow at each face of each point."""

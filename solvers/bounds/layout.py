@@ -10,13 +10,18 @@ from torch import Tensor
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import ProfileIndex
+from mechopt.formulations.auction.sampling import Sampler
 from mechopt.formulations.auction.symmetry import Classes, alike_bidders, alike_items, class_of
 from mechopt.formulations.errors import NotApplicableError
+from mechopt.formulations.offloading.problem import Offloading
+from mechopt.formulations.offloading.tasks import station_loads
 from mechopt.solvers.bounds.axes import Axis
+from mechopt.solvers.bounds.rivals import Rivals
 
 _MOST_CELLS, _MOST_LEVELS = 20_000, 24
-_SEGMENTS, _RIVAL_LEVELS = 16, 16
-_SYNERGY = 0.2
+_SEGMENTS = 16
+_FOCUS = 0.4
+_CASCADES = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,9 @@ class Points:
     A finite value is an interval of tails, so positions have a first axis: its upper face, then its lower one.
     If every prior is continuous that axis has length 1. `cell_ironing` has one for the two faces of the cascade's
     cell, and none if no continuous prior needs ironing.
+
+    `budgets` and `loads` on a base station are (bidders, profiles), with an infinite budget where it cannot bind.
+    `context` (bidders, features, profiles) is what a mixture of cascades may depend on.
     """
 
     gains: Tensor
@@ -37,6 +45,11 @@ class Points:
     in_cell: Tensor
     segment: Tensor
     in_segment: Tensor
+    worth: Tensor
+    closed: Tensor
+    budgets: Tensor
+    loads: Tensor
+    context: Tensor
 
     def tensors(self) -> list[Tensor]:
         return [getattr(self, field.name) for field in fields(self)]
@@ -47,6 +60,8 @@ class Layout:
 
     A cascade's cell is a multiset of *symbols*, (class of item, level), and a *slot* is a (bidder kind, cell, symbol).
     A swirl's *segment* is a (bidder kind, item kind, rivals' level, interval of tails).
+
+    An executor that can be closed to a task has one more level in both, with no flow across it.
     """
 
     def __init__(self, problem: Auction, *, sees_rivals: bool) -> None:
@@ -55,18 +70,32 @@ class Layout:
         self.bidder_kind, self.item_kind = class_of(groups), class_of(lots)
         axis_of = {m: Axis(m) for bidder in problem.distinct_bidders for m in dict.fromkeys(bidder.marginals)}
         self.axes = [[axis_of[m] for m in problem.bidders[group[0]].marginals] for group in groups]
-        self.index = _grid(self.axes, lots)
+        self.sampler, self.cascades = Sampler(problem), _CASCADES if problem.budgets_bind else 1
+        self.closes = isinstance(problem, Offloading) and problem.can_close
+        self.index = _grid(self.axes, lots, _MOST_CELLS / (len(groups) * self.cascades) ** 0.5, self.closes)
         self.item_class = class_of(self.index.groups)
         levels = self.index.type_counts
         self.first_symbol = np.cumsum([0, *levels])
-        self.cuts = [[axes[g[0]].cuts(k) for g, k in zip(self.index.groups, levels, strict=True)] for axes in self.axes]
-        self.nodes = [[axes[lot[0]].cuts(_SEGMENTS) for lot in lots] for axes in self.axes]
+        # With unit demand it is a bidder's favourite that counts, so the levels crowd towards high values.
+        focus = 1 + _FOCUS * np.log(problem.items) * problem.unit_demand
+        self.cuts = [
+            [
+                np.append(axes[group[0]].cuts(count - self.closes, focus), [2.0] * self.closes)
+                for group, count in zip(self.index.groups, levels, strict=True)
+            ]
+            for axes in self.axes
+        ]
+        self.nodes = [[axes[lot[0]].cuts(_SEGMENTS, focus) for lot in lots] for axes in self.axes]
+        self.closed_symbols = np.isin(np.arange(self.first_symbol[-1]) + 1, self.first_symbol) & self.closes
         self.has_faces = any(axis.finite for axis in axis_of.values())
         self.irons = any(axis.irons_continuously for axis in axis_of.values())
-        self.rival_levels = _RIVAL_LEVELS if sees_rivals and len(problem.bidders) > 1 else 1
-        self.swirl_shape = (len(groups), len(lots), self.rival_levels, _SEGMENTS)
-        self._means = np.array([[axis.prior.mean for axis in self.axes[kind]] for kind in self.bidder_kind])
-        self._thresholds: Floats | None = None
+        self.rivals = Rivals(problem, self.bidder_kind, self.item_kind, visible=sees_rivals)
+        self.swirl_shape = (len(groups), len(lots), self.rivals.levels + self.closes, _SEGMENTS)
+        tops = [
+            [m.highest if np.isfinite(m.highest) else m.at_tail(np.array(1e-3)) for m in b.marginals]
+            for b in problem.bidders
+        ]
+        self.binding_budgets = problem.best_value(np.array(tops)) / self.unit
 
     @cached_property
     def cells(self) -> Ints:
@@ -86,6 +115,7 @@ class Layout:
             rows = np.flatnonzero(self.cells[:, item] > 0)
             raised = self.cells[rows] - (np.arange(self.problem.items) == item)
             above[rows, self.first_symbol[kind] + self.cells[rows, item]] = self.index.locate(raised)[0]
+        above[:, self.closed_symbols] = -1
         return above
 
     @cached_property
@@ -104,9 +134,14 @@ class Layout:
         """(bidder kinds, item kinds, segments), with 0 past the last segment of a finite prior."""
         return np.array([[np.pad(np.diff(n), (0, _SEGMENTS + 1 - len(n))) for n in kind] for kind in self.nodes])
 
-    def points(self, tails: Floats, device: torch.device) -> Points:
-        """The profiles at `tails` (bidders, items, profiles). The first call fixes the levels of the rivals' bids."""
+    def points(self, tails: Floats, trait_tails: Floats, device: torch.device) -> Points:
+        """The profiles with values at `tails` (bidders, items, profiles), and budgets and tasks at `trait_tails`."""
         problem, faces = self.problem, 1 + self.has_faces
+        budgets, tasks = self.sampler.traits_at(trait_tails)
+        costs, closed = (
+            np.broadcast_to(part, (len(tasks), *problem.shape)).transpose(1, 2, 0)
+            for part in (problem.costs_at(tasks), ~problem.open_at(tasks))
+        )
         values, levels, segment = np.empty(tails.shape), np.empty(tails.shape, int), np.empty(tails.shape, int)
         steps, ironing, ends, in_cell, in_segment = np.zeros((5, faces, *tails.shape), dtype=np.float32)
         cell_ironing = np.zeros((2 * self.irons, *tails.shape), dtype=np.float32)
@@ -124,7 +159,7 @@ class Layout:
             for face, step in enumerate((axis.up, axis.down)[:faces]):
                 steps[face, bidder, item] = step[bins] / self.unit
             cuts = self.cuts[kind][self.item_class[item]]
-            levels[bidder, item], in_cell[at] = _place(cuts, span)
+            levels[bidder, item], in_cell[at] = _place(cuts, np.where(closed[bidder, item], 1.5, span))
             if axis.irons_continuously:
                 # The derivative of the lift times a gate that is linear between the cell's faces.
                 slope = (axis.ironing[bins + 1] - axis.ironing[bins]) / axis.masses[bins]
@@ -141,33 +176,37 @@ class Layout:
             + levels
         )
         pair = kinds * self.swirl_shape[1] + np.array(self.item_kind)[:, None]
-        segment += (pair * self.rival_levels + self._rivals_level(values)) * _SEGMENTS
-        gains = ((values - problem.costs[:, None]) / self.unit).astype(np.float32)
-        parts = (gains, steps, ironing, cell_ironing, ends, slot, in_cell, segment, in_segment)
-        return Points(*(torch.as_tensor(part, device=device) for part in parts))
+        loads = (
+            station_loads(tasks, problem.capacity_ghz).T
+            if isinstance(problem, Offloading)
+            else np.zeros(budgets.T.shape)
+        )
+        threat = self.rivals.level(values, costs, closed, budgets.T, loads)
+        segment += (pair * self.swirl_shape[2] + np.where(closed, self.rivals.levels, threat)) * _SEGMENTS
 
-    def _rivals_level(self, values: Floats) -> Ints | int:
-        """How strong the best rival claim to each item is. It must ignore the bidder's own values."""
-        if self.rival_levels == 1:
-            return 0
-        problem, claims = self.problem, values
-        if len(values) > 2 and problem.items > 3 and not problem.unit_demand:
-            # Items sell in bundles, so a rival who likes the others too is the greater threat.
-            means = self._means[..., None]
-            appetite = np.maximum(values - means, 0).sum(1, keepdims=True) / (means.mean(1, keepdims=True) + 1e-300)
-            claims = values + _SYNERGY * min(1, 10 / problem.items) * means * appetite
-        padded = np.pad(claims, ((1, 1), (0, 0), (0, 0)))
-        highest = np.maximum(np.maximum.accumulate(padded)[:-2], np.maximum.accumulate(padded[::-1])[-3::-1])
-        if self._thresholds is None:
-            thresholds = np.quantile(highest, np.arange(1, self.rival_levels) / self.rival_levels, axis=2)
-            # Alike bidders and items share their tables, so they share the meaning of a level too.
-            for axis, kinds in ((1, self.bidder_kind), (2, self.item_kind)):
-                thresholds = thresholds.take([kinds.index(kind) for kind in kinds], axis)
-            self._thresholds = thresholds
-        level = np.zeros(values.shape, dtype=np.int8)
-        for threshold in self._thresholds:
-            level += highest > threshold[..., None]
-        return level
+        budgets, context = budgets.T / self.unit, np.zeros((len(tails), 0, len(tasks)))
+        if self.cascades > 1:
+            reach = np.minimum(budgets / np.maximum(self.binding_budgets[:, None], 1e-300), 1)
+            pressure = threat.mean(1) / self.rivals.levels
+            features = (
+                4 * reach - 2,
+                np.log(reach + 1e-3) / 3,
+                4 * costs.mean(1) / self.unit,
+                closed.mean(1),
+                3 * pressure,
+            )
+            context = np.stack([*features, np.tanh(loads)], axis=1)
+        budgets = np.where(budgets < self.binding_budgets[:, None], budgets, np.inf)
+        gains, worth, budgets, context = (
+            part.astype(np.float32) for part in ((values - costs) / self.unit, values / self.unit, budgets, context)
+        )
+        parts = (gains, steps, ironing, cell_ironing, ends, slot, in_cell, segment, in_segment)
+        return Points(
+            *(
+                torch.as_tensor(np.require(part, requirements="CW"), device=device)
+                for part in (*parts, worth, closed, budgets, loads, context)
+            )
+        )
 
 
 def _place(cuts: Floats, span: Floats) -> tuple[Ints, Floats]:
@@ -180,13 +219,15 @@ def _place(cuts: Floats, span: Floats) -> tuple[Ints, Floats]:
     return interval, (span - cuts[interval]) / np.diff(cuts)[interval]
 
 
-def _grid(axes: list[list[Axis]], lots: Classes) -> ProfileIndex:
+def _grid(axes: list[list[Axis]], lots: Classes, most_cells: float, closes: bool) -> ProfileIndex:
     """The finest grid that fits. Unlike items share a class where that buys enough levels; the swirls part them."""
 
     def finest(classes: Classes) -> ProfileIndex:
         available = [min(len(k[c[0]].masses) if k[c[0]].finite else _MOST_LEVELS for k in axes) for c in classes]
-        grids = (ProfileIndex(classes, [min(levels, a) for a in available]) for levels in range(_MOST_LEVELS, 0, -1))
-        return next(g for g in grids if g.count <= max(1, _MOST_CELLS // len(axes) ** 0.5))
+        grids = (
+            ProfileIndex(classes, [min(levels, a) + closes for a in available]) for levels in range(_MOST_LEVELS, 0, -1)
+        )
+        return next((g for g in grids if g.count <= max(1, most_cells)), ProfileIndex(classes, [1] * len(classes)))
 
     def size(lot: tuple[int, ...]) -> float:
         return max(kind[lot[0]].prior.mean for kind in axes) or 1e-300
@@ -205,6 +246,8 @@ def _grid(axes: list[list[Axis]], lots: Classes) -> ProfileIndex:
         k = min(merges, key=lambda k: size(classes[k + 1][-1:]) / size(classes[k]))
         classes[k : k + 2] = [classes[k] + classes[k + 1]]
     grid = finest(tuple(classes))
+    if grid.count == 1 and closes:
+        raise NotApplicableError("there are too many unlike executors for a dual field")
     if grid.count == 1 and any(len(axis.masses) > 1 or not axis.finite for axis in axes[0]) and len(classes) > 12:
         raise NotApplicableError("there are too many unlike items for a dual field")
     return grid

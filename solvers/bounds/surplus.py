@@ -19,8 +19,10 @@ def full_surplus(problem: Auction, objective: Objective) -> Ceiling:
         by_item, by_bidder = (float(problem.joint.probabilities @ gains.max(axis).sum(1)) for axis in (1, 2))
     else:
         lots = Counter((tuple(problem.marginals(item)), cost) for item, cost in enumerate(problem.costs))
-        by_item = sum(count * _expected_best((p, cost) for p in priors) for (priors, cost), count in lots.items())
+        by_item = sum(count * expected_best((p, cost) for p in priors) for (priors, cost), count in lots.items())
         by_bidder = _favourites(problem) if problem.unit_demand else np.inf
+    if problem.single_items < problem.items:
+        by_item = np.inf
     surplus = min(by_item, by_bidder) if problem.unit_demand else by_item
     if objective == "welfare":
         return Ceiling(surplus, "full surplus", attained=not problem.unit_demand and not problem.budgets_bind)
@@ -36,11 +38,11 @@ def _favourites(problem: Auction) -> float:
         if isinstance(types, Finite) and not bidder.independent_items:
             total += count * float(types.probabilities @ np.maximum(types.support - problem.costs, 0).max(1))
         else:
-            total += count * _expected_best(zip(bidder.factors, problem.costs, strict=True))
+            total += count * expected_best(zip(bidder.factors, problem.costs, strict=True))
     return total
 
 
-def _expected_best(values_and_costs: Iterable[tuple[Prior, float]]) -> float:
+def expected_best(values_and_costs: Iterable[tuple[Prior, float]]) -> float:
     """E[max(0, largest value less its cost)] for independent values."""
     draws, beyond = [], 0.0
     for (prior, cost), count in Counter(values_and_costs).items():

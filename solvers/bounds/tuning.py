@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.special import gammaln
 from torch import Tensor
 
+from mechopt.formulations.arrays import chunks
 from mechopt.formulations.auction.sampling import sobol
 from mechopt.solvers.bounds.certify import best_surplus
 from mechopt.solvers.bounds.envelope import Envelope
@@ -60,21 +62,46 @@ class _Cascade:
         members = np.repeat(np.eye(len(levels)), levels, axis=0)
         moments = members[:, :, None] * np.polynomial.chebyshev.chebvander(heights, 6)[:, None, 1:]
         features = counts[order] @ moments.reshape(symbols, -1)
+        if layout.problem.unit_demand:
+            best = np.where(counts[order] > 0, heights, -1.0).max(1)
+            features = np.column_stack([features, np.polynomial.chebyshev.chebvander(best, 6)[:, 1:]])
         self.features = bench.tensor((features - features.mean(0)) / (features.std(0) + 1e-9))
-        self.network = _Network(bench, (len(layout.axes),), features.shape[1], symbols, 0.05)
+        self.network = _Network(bench, (layout.cascades, len(layout.axes)), features.shape[1], symbols + 1, 0.05)
         # Flow starts mostly along the highest values, and hardly leaves through the floor.
-        self.start = bench.tensor(2 * heights - 3 * np.isin(np.arange(symbols) + 1, layout.first_symbol))
+        floors = np.isin(np.arange(symbols) + 1 + layout.closes, layout.first_symbol)
+        self.start, self.is_open = bench.tensor(2 * heights - 3 * floors), bench.tensor(~layout.closed_symbols)
+        # Each further cascade starts by taxing more of the highest types.
+        tallies = counts[order] * ~layout.closed_symbols
+        wealth = (tallies * np.exp(4 * heights * layout.problem.unit_demand) * (1 + heights)).sum(1)
+        masses = np.exp(counts[order] @ np.log(layout.widths[0]) - gammaln(counts[order] + 1).sum(1))
+        richer = np.empty(len(masses))
+        richer[np.argsort(-wealth)] = np.cumsum(masses[np.argsort(-wealth)]) / masses.sum()
+        taxed = np.linspace(0.3, 1.0, layout.cascades)[:, None, None]
+        self.tax_start = bench.tensor(np.clip(20 * (taxed - richer), -4, 1.2))
+        self.taxing = bench.tensor(np.arange(layout.cascades) > 0)[:, None, None]
+        self.mixer = _Network(bench, (len(layout.bidder_kind),), 6, layout.cascades, 0.05)
+        self.levels = bench.tensor(np.linspace(2, -0.5, layout.cascades))
 
-    def outflow(self) -> Tensor:
-        odds = (self.network(self.features) + self.start).clamp(-25, 25).exp()
+    def mix(self, context: Tensor) -> Tensor:
+        """The lower the budget, the later the cascade that it starts with."""
+        start = -2 * (context[..., :1].clamp_min(self.levels[-1]) - self.levels) ** 2
+        return self.mixer(context) + start
+
+    def flows(self) -> tuple[Tensor, Tensor]:
+        """The outflow and the taxes."""
+        logits = self.network(self.features)
+        odds = (logits[..., :-1] + self.start).clamp(-25, 25).exp() * self.is_open
+        taxes = (logits[..., -1] + self.tax_start).clamp(-25, 12).sigmoid() * self.taxing
         # The factor keeps rounding from making a cell send more than it holds.
-        shares = odds * (self.widths[:, None] * (1 - 2e-6)) / (odds * self.counts).sum(2, keepdim=True)
-        layers = [shares[:, :1]]
-        pieces = (torch.split(part, self.sizes, -2) for part in (shares, self.receiving, self.sources))
-        for share, receiving, sources in list(zip(*pieces, strict=True))[1:]:
-            inflow = layers[-1].flatten(1).index_select(1, sources.flatten()).view_as(share)
-            layers.append(share * (1 + (inflow * receiving).sum(2, keepdim=True)))
-        return torch.cat(layers, 1).index_select(1, self.rank)
+        shares = odds * (self.widths[:, None] * (1 - 2e-6)) / ((odds * self.counts).sum(-1, keepdim=True) + 1e-30)
+        layers: list[Tensor] = []
+        parts = (shares, 1 - taxes[..., None], self.receiving, self.sources)
+        for share, held, receiving, sources in zip(*(part.split(self.sizes, -2) for part in parts), strict=True):
+            if layers:
+                inflow = layers[-1].flatten(2).index_select(2, sources.flatten()).view_as(share)
+                held = held + (inflow * receiving).sum(-1, keepdim=True)
+            layers.append(share * held)
+        return torch.cat(layers, 2).index_select(2, self.rank), taxes.index_select(2, self.rank)
 
 
 class _Swirls:
@@ -96,6 +123,7 @@ class _Swirls:
         tails = np.pad(layout.segment_widths.cumsum(2), ((0, 0), (0, 0), (1, 0)))[:, :, None]
         # In the top tail a flow must shrink as s does, or the inverse density blows it up.
         window = np.minimum(np.minimum(tails, 1 - tails) * 4, 1) * (node < 1)
+        window = window * (np.arange(levels) < layout.rivals.levels)[:, None]
         self.window = bench.tensor(window[..., None] * 0.3 / layout.problem.items**0.5)
         self.gain = bench.parameter(np.full(_SWIRLS, 0.05))
         self.reach = 0.6 / max(1, layout.problem.items - 2) ** 0.5
@@ -113,17 +141,18 @@ def tune(layout: Layout, bench: Workbench, samples: int) -> Field:
     problem = layout.problem
     bids = len(problem.bidders) * problem.items
     count = 1 << int(np.clip(np.log2(_POOLED_BIDS * min(bench.effort, 4) / bids), 8, 20))
-    tails, weights = Envelope(layout, None).draw(sobol(bids + 1, count, bench.rng))
-    pool = layout.points(tails, bench.device)
+    uniforms = sobol(bids + 1 + layout.sampler.trait_dimensions, count, bench.rng)
+    tails, weights = Envelope(layout, None).draw(uniforms[: bids + 1])
+    pool = layout.points(tails, uniforms[bids + 1 :], bench.device)
     data = [bench.tensor(weights), *pool.tensors()]
     cascade, swirls = _Cascade(layout, bench), _Swirls(layout, bench)
 
-    def ceiling(temperature: float, points: Points, flow: Tensor, weights: Tensor) -> Tensor:
+    def ceiling(temperature: float, points: Points, flow: Tensor, rebate: Tensor, weights: Tensor) -> Tensor:
         gains = virtual_gains(points, flow)
         if problem.unit_demand:
-            return (best_surplus(problem, gains) * weights).mean()
+            return ((best_surplus(problem, gains, points) + rebate) * weights).mean()
         _, best = soft_choice(torch.nn.functional.pad(gains, (0, 0, 0, 0, 0, 1)), temperature, 0)
-        return (best.sum(0) * weights).mean()
+        return ((best.sum(0) + rebate) * weights).mean()
 
     def schedule(steps: float, bids_per_batch: int, rate: float, *, paired: bool) -> Schedule:
         sized = Schedule.sized(
@@ -132,22 +161,34 @@ def tune(layout: Layout, bench: Workbench, samples: int) -> Field:
         return replace(sized, paired=paired)
 
     with torch.no_grad():
-        field = Field(layout, cascade.outflow(), *(table * 0 for table in swirls.tables()))
+        field = Field(layout, *cascade.flows(), cascade.mix, *(table * 0 for table in swirls.tables()))
 
     def with_cascade(temperature: float, weights: Tensor, *parts: Tensor) -> Tensor:
-        points, flowing = Points(*parts), replace(field, outflow=cascade.outflow())
-        return -ceiling(temperature, flowing.ironed(points), flowing.cascade(points), weights)
+        outflow, taxes = cascade.flows()
+        points, flow, _, rebate = replace(field, outflow=outflow, taxes=taxes).cascaded(Points(*parts))
+        return -ceiling(temperature, points, flow, rebate, weights)
 
-    label, first = "Tuning the dual field", schedule(250, 1 << 17, 0.02, paired=False)
-    bench.maximise(label, cascade.network.parameters(), with_cascade, data, first, share_of_time=0.3)
+    label, first = (
+        "Tuning the dual field",
+        schedule(250 if layout.cascades == 1 else 300, 1 << 17, 0.02, paired=False),
+    )
+    tuned = [*cascade.network.parameters(), *cascade.mixer.parameters()]
+    bench.maximise(label, tuned, with_cascade, data, first, share_of_time=0.3 if problem.items > 1 else 1.0)
     with torch.no_grad():
-        field = replace(field, outflow=cascade.outflow())
-        data = [field.cascade(pool), data[0], *field.ironed(pool).tensors()]
+        outflow, taxes = cascade.flows()
+        field = replace(field, outflow=outflow, taxes=taxes)
+        settled = [field.cascaded(Points(*(part[..., rows] for part in data[1:]))) for rows in chunks(count, bids)]
+        gains, flow, gate, rebate = (
+            torch.cat(parts, -1) for parts in zip(*((p.gains, *rest) for p, *rest in settled), strict=True)
+        )
+        data = [flow, gate, rebate, data[0], *replace(pool, gains=gains).tensors()]
 
-    def with_swirls(temperature: float, settled: Tensor, weights: Tensor, *parts: Tensor) -> Tensor:
-        points, swirling = Points(*parts), Field(layout, field.outflow, *swirls.tables())
+    def with_swirls(
+        temperature: float, flow: Tensor, gate: Tensor, rebate: Tensor, weights: Tensor, *parts: Tensor
+    ) -> Tensor:
+        points, swirling = Points(*parts), Field(layout, outflow, taxes, cascade.mix, *swirls.tables())
         margin = swirling.swirl_limits().amax() * problem.items * 10 / samples
-        return -ceiling(temperature, points, settled + swirling.swirls(points), weights) - margin
+        return -ceiling(temperature, points, flow + gate * swirling.swirls(points), rebate, weights) - margin
 
     if problem.items == 1:
         return field
@@ -155,4 +196,4 @@ def tune(layout: Layout, bench: Workbench, samples: int) -> Field:
     steps = int(2000 / (1 + np.prod(layout.swirl_shape) / 8000))
     bench.maximise(label, swirls.parameters(), with_swirls, data, schedule(steps, 1 << 14, 0.012, paired=True))
     with torch.no_grad():
-        return Field(layout, field.outflow, *swirls.tables())
+        return Field(layout, outflow, taxes, cascade.mix, *swirls.tables())

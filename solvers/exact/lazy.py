@@ -11,7 +11,8 @@ from mechopt.formulations.auction.problem import Auction, readable_count
 from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.auction.truthfulness import Truthfulness
 from mechopt.formulations.errors import NotApplicableError, SolverError, TooLargeError
-from mechopt.formulations.models.blocks import Program
+from mechopt.formulations.models.blocks import Columns, Program
+from mechopt.formulations.offloading.table import table_in
 from mechopt.solvers.base import Ceiling, Deadline, Design
 from mechopt.solvers.exact.certificate import dual_ceiling
 from mechopt.solvers.exact.highs import FEASIBILITY, Session
@@ -61,6 +62,12 @@ def plan(problem: Auction, rules: Rules) -> Symmetry:
 
 def solve_lazily(problem: Auction, rules: Rules, deadline: Deadline) -> Design | Unfinished:
     space = DesignSpace(problem, rules, plan(problem, rules), problem.value_scale)
+    return optimise(space, space.columns(), deadline)
+
+
+def optimise(space: DesignSpace, columns: tuple[Columns, ...], deadline: Deadline) -> Design | Unfinished:
+    """The best mechanism within the bounds of `columns`."""
+    rules = space.rules
     truthfulness, limits = Truthfulness(space), space.payment_limits()
     rows = [*space.feasibility(), *space.participation()]
     lies = len(space.folding.leading_cells) * max(space.folding.index.type_counts)
@@ -69,7 +76,7 @@ def solve_lazily(problem: Auction, rules: Rules, deadline: Deadline) -> Design |
     # Under ex-post participation a revenue optimum seldom wants a negative payment, so those rows can wait too.
     waiting = np.isinf(limits.upper) & (rules.objective == "revenue" and not rules.interim and not rules.deterministic)
     rows.append(limits.subset(~waiting))
-    session = Session(Program(rules.objective, space.objective(rules.objective), space.columns(), tuple(rows)))
+    session = Session(Program(rules.objective, space.objective(rules.objective), columns, tuple(rows)))
 
     ceiling = np.inf
     with task("Solving the MIP" if rules.deterministic else "Solving the LP") as advance:
@@ -98,10 +105,14 @@ def solve_lazily(problem: Auction, rules: Rules, deadline: Deadline) -> Design |
 
 def _decoded(space: DesignSpace, point: Floats) -> Design:
     """The mechanism at a point, with its revenue and welfare summed from its own table."""
-    mechanism, folding, problem = space.decode(point), space.folding, space.problem
-    cost = folding.probabilities @ (mechanism.allocation.sum(1) @ problem.costs)
-    worth = folding.probabilities @ (mechanism.allocation * folding.values[folding.cell_at]).sum((1, 2))
-    revenue = folding.probabilities @ mechanism.payments.sum(1) - cost
+    mechanism, folding = space.decode(point), space.folding
+    table = table_in(mechanism)
+    assert table is not None
+    cost, worth = (
+        folding.probabilities @ np.einsum("pij,pij->p", table.allocation, per_cell[folding.cell_at])
+        for per_cell in (space.costs * space.unit, folding.values)
+    )
+    revenue = folding.probabilities @ table.payments.sum(1) - cost
     method = "MIP" if space.rules.deterministic else "LP"
     return Design(mechanism, "time_limit", method, revenue=float(revenue), welfare=float(worth - cost))
 

@@ -7,6 +7,8 @@ from typing import Self
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import NotApplicableError, TooLargeError, require_positive
+from mechopt.formulations.offloading.maximiser import has_exact_range
+from mechopt.formulations.offloading.problem import Offloading
 from mechopt.solvers.audit.audit import Auditor
 from mechopt.solvers.base import Ceiling, Deadline, Design
 from mechopt.solvers.baselines import BASELINES, VCG, Myerson
@@ -55,11 +57,12 @@ class Exact(Rules):
         return self._best_at_hand(problem, result) if isinstance(result, Unfinished) else result
 
     def _is_myersons(self, problem: Auction) -> bool:
-        simple = problem.items == 1 and problem.joint is None and not problem.budgets_bind
+        simple = problem.items == 1 and not problem.unit_demand and problem.joint is None and not problem.budgets_bind
         return self.closed_forms and simple and self.objective == "revenue"
 
     def _is_vickreys(self, problem: Auction) -> bool:
-        return self.closed_forms and self.objective == "welfare" and not problem.budgets_bind
+        covered = not problem.budgets_bind and (not isinstance(problem, Offloading) or has_exact_range(problem))
+        return self.closed_forms and self.objective == "welfare" and covered
 
     def _lp_obstacle(self, problem: Auction) -> NotApplicableError | TooLargeError | None:
         try:

@@ -11,6 +11,7 @@ from mechopt.formulations.mechanisms.base import Mechanism
 from mechopt.formulations.priors.building import Prior
 from mechopt.formulations.priors.finite import Finite
 from mechopt.solvers.audit.audit import Auditor
+from mechopt.solvers.audit.oracle import Oracle
 from mechopt.solvers.audit.tally import Takings, net_revenue, net_welfare
 
 _RESAMPLES = 40
@@ -45,9 +46,8 @@ def held_out_takings(held_out: Auction, mechanism: Mechanism, seed: int) -> Taki
     figures = []
     for _ in range(_RESAMPLES):
         sample = Sampler(held_out.with_priors(resampled)).even(count, rng)
-        outcome = mechanism(sample.values, sample.budgets)
-        welfare = net_welfare(held_out, sample.values, outcome)
-        figures.append(np.stack([net_revenue(held_out, outcome), welfare]) @ sample.weights)
+        outcome = Oracle(held_out, mechanism)(sample)
+        figures.append([sample.weights @ net(held_out, sample, outcome) for net in (net_revenue, net_welfare)])
     revenue_se, welfare_se = np.std(figures, axis=0, ddof=1).tolist()
     takings = Auditor(seed=seed).takings(held_out, mechanism)
     return replace(takings, revenue_se=revenue_se, welfare_se=welfare_se, exact=False)

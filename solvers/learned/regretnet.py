@@ -7,7 +7,7 @@ from mechopt.formulations.auction.classical_rows import require_free_spending
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.errors import require_count, require_positive
 from mechopt.solvers.base import Deadline, Design
-from mechopt.solvers.learned.learners import Training
+from mechopt.solvers.learned.settings import Training
 
 
 class Checkpoints(Protocol):
@@ -40,6 +40,7 @@ class RegretNet(Training):
         require_positive("regret_target", self.regret_target)
 
     def require(self, problem: Auction) -> None:
+        super().require(problem)
         require_free_spending(problem)
         require_count("for RegretNet, bidders x items", len(problem.bidders) * problem.items, 500)
 

@@ -1,6 +1,7 @@
 """RegretNet's training: find each bidder's best lie, then push revenue up and the gain from those lies down."""
 
 import hashlib
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.mechanisms.neural import NeuralAuction, network_outcome
 from mechopt.solvers.base import Design
 from mechopt.solvers.learned.lagrangian import Lagrangian, LagrangianRun
+from mechopt.solvers.learned.lies import best_lies, one_liar_each
 from mechopt.solvers.learned.regretnet import RegretNet
 from mechopt.solvers.training import Workbench, spreads, to_numpy
 
@@ -57,7 +59,6 @@ class _Trainer:
         self.low = bench.tensor([[m.lowest / self.unit for m in bidder.marginals] for bidder in problem.bidders])
         self.high = self.values.amax(0)
         self.lies = self.values.clone()
-        self.own = torch.eye(bidders, device=bench.device)[:, None, :, None]
         sizes = [bidders * items, *[settings.width] * settings.depth, bidders * items * (1 + problem.unit_demand)]
         self.layers = []
         for inputs, outputs in pairwise(sizes):
@@ -71,7 +72,7 @@ class _Trainer:
 
     def utilities(self, values: Tensor, reports: Tensor, layers: list[Tensor]) -> Tensor:
         """Each bidder's utility (tries, profiles, bidders) if it alone sends its part of `reports`."""
-        bids = values + self.own * (reports - values)[:, None]
+        bids = one_liar_each(values, reports)
         allocation, payments = self.outcome(bids.flatten(0, 2), layers)
         utility = (allocation.view_as(bids) * values).sum(4) - payments.view(bids.shape[:4])
         return utility.diagonal(dim1=1, dim2=3)
@@ -87,20 +88,8 @@ class _Trainer:
             fresh = choices.gather(0, self.bench.indices(rng.choice(4, (1, *shape), p=[0.4, 0.3, 0.15, 0.15])))[0]
             fresh[:2] = values + spread * self.bench.tensor(rng.normal(0, 0.08, (2, *values.shape)))
             reports = torch.cat([self.lies[None, rows], fresh]).clamp(self.low, self.high)
-            height, start = self.utilities(values, reports, layers).max(0)
-            best = reports.gather(0, start[None, ..., None].expand(1, *values.shape))[0]
-        point, stride = best, 0.05
-        for _ in range(_ASCENTS):
-            point = point.detach().requires_grad_()
-            worth = self.utilities(values, point[None], layers)[0]
-            (slope,) = torch.autograd.grad(worth.sum(), point)
-            with torch.no_grad():
-                best, height = torch.where((worth > height)[..., None], point, best), torch.maximum(height, worth)
-                point, stride = (point + stride * spread * slope.sign()).clamp(self.low, self.high), stride / 2
-        with torch.no_grad():
-            self.lies[rows] = torch.where(
-                (self.utilities(values, point[None], layers)[0] > height)[..., None], point, best
-            )
+        worth = partial(self.utilities, values, layers=layers)
+        self.lies[rows] = best_lies(worth, reports, _ASCENTS, 0.05 * spread, self.low, self.high)
         return self.lies[rows]
 
     def measure(self, step: int) -> tuple[Tensor, Tensor]:

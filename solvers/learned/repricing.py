@@ -3,9 +3,10 @@
 import numpy as np
 
 from mechopt.formulations.auction.problem import Auction
-from mechopt.formulations.auction.profiles import ProfileIndex, profile_reports
+from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles
 from mechopt.formulations.mechanisms.base import Mechanism
-from mechopt.formulations.mechanisms.table import TableMechanism
+from mechopt.formulations.offloading.table import tabulated
+from mechopt.solvers.audit.oracle import Oracle
 
 MAX_LIES = 20_000_000
 
@@ -15,26 +16,26 @@ def repriceable(problem: Auction) -> bool:
     return problem.finite and not problem.sampled and (problem.profile_count or 0) * lies <= MAX_LIES
 
 
-def reprice(problem: Auction, truthful: Mechanism) -> TableMechanism:
+def reprice(problem: Auction, truthful: Mechanism) -> Mechanism:
     """Keep the allocation, and leave each type the least utility that stops it lying: a longest path between types.
 
     A truthful rule has no cycle of positive length, so Bellman and Ford's iteration ends.
     """
     index = ProfileIndex.of(problem)
-    values, budgets = profile_reports(problem, index.profiles())
-    allocation, payments = truthful(values, budgets)
-    worth = (allocation * values).sum(2)
+    profiles = listed_profiles(problem, index.profiles())
+    allocation, payments = Oracle(problem, truthful)(profiles)
+    worth = (allocation * profiles.values).sum(2)
     for bidder, prior in enumerate(problem.bidders):
         types = prior.types
         rows = np.moveaxis(np.arange(index.count).reshape(index.type_counts), bidder, 0).reshape(len(types), -1)
         own = worth[rows, bidder]
         # What type t gains over type s from s's allocation: (t, s, contexts).
         rents = np.tensordot(types.values, allocation[rows, bidder], (1, 2)) - own
-        rents[types.budgets > types.budgets[:, None]] = -np.inf
+        rents[~types.may_report(*np.indices(rents.shape[:2]))] = -np.inf
         utility = np.maximum(own - types.budgets[:, None], 0)
         for _ in range(len(types)):
             utility, before = np.maximum(utility, (rents + utility).max(1)), utility
             if (utility - before).max() <= 1e-13 * problem.value_scale:
                 break
         payments[rows, bidder] = np.clip(own - utility, 0, types.budgets[:, None])
-    return TableMechanism.of(problem, index, allocation, payments)
+    return tabulated(problem, index, allocation, payments)

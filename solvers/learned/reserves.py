@@ -19,7 +19,7 @@ def train(problem: Auction, bench: Workbench) -> AssignmentAuction:
         return AssignmentAuction(*problem.shape, np.maximum(prices + shift * spread, problem.costs))
 
     def revenue(shift: float) -> float:
-        return float(sample.weights @ net_revenue(problem, auction(shift)(sample.values)))
+        return float(sample.weights @ net_revenue(problem, sample, auction(shift)(sample.values)))
 
     best = max(np.linspace(-0.2, 1.2, 15), key=revenue)
     return auction(max(best + np.linspace(-0.08, 0.08, 9), key=revenue))

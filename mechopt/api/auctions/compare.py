@@ -12,6 +12,7 @@ from mechopt.api.options import Options, configured
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import NotApplicableError, TooLargeError, printable
+from mechopt.formulations.offloading.problem import Offloading
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.audit.audit import Audit, Auditor
 from mechopt.solvers.audit.exhaustive import exhaustible
@@ -152,6 +153,18 @@ class Comparison(Result):
         return notes + ceiling_notes(self.problem, self.ceiling)
 
 
+def _usual_solvers(problem: Auction, rules: Rules) -> list[str]:
+    if isinstance(problem, Offloading):
+        return ["learned", "vcg", "posted-price"]
+    names = ["learned", *["myerson-net"] * (problem.items == 1 and rules.objective == "revenue"), *BASELINES]
+    names.remove("myerson" if problem.items > 1 else "item-myerson")
+    if problem.items == 1:
+        names.remove("grand-bundle")
+    if not problem.budgets_bind and not problem.unit_demand:
+        names.remove("posted-price")
+    return names
+
+
 def _regret_text(audit: Audit) -> str:
     if audit.regret.witness is None:
         return "0" if audit.exhaustive else "none found"
@@ -167,12 +180,7 @@ def compare(
     """
     bounder = configured(Bounder, options)
     entrants: dict[str, Solver] = {"exact": Exact.under(bounder, bounder.time_limit or EXACT_SECONDS)}
-    names = ["learned", *["myerson-net"] * (problem.items == 1 and bounder.objective == "revenue"), *BASELINES]
-    names.remove("myerson" if problem.items > 1 else "item-myerson")
-    if problem.items == 1:
-        names.remove("grand-bundle")
-    if not problem.budgets_bind and not problem.unit_demand:
-        names.remove("posted-price")
+    names = _usual_solvers(problem, bounder)
     if not isinstance(solvers, Mapping):
         names += map(solver_name, [solvers] if isinstance(solvers, str) else solvers)
     entrants |= {name: named_solver(name, options) for name in names if name != "exact"}

@@ -18,7 +18,7 @@ def exact_map(problem: Auction, rules: Rules, optimum: Any) -> dict[str, tuple[A
     """The `optimum` if there is one, and otherwise that of the finest grid that solves in moments."""
     if optimum is not None:
         return {"exact": (problem, optimum)}
-    for count in (24, 10, 8, 6, 5, 4, 3, 2) if problem.items == 2 else ():
+    for count in (24, 10, 8, 6, 5, 4, 3, 2) if problem.items == 2 and problem.kind == "auction" else ():
         with suppress(InputError, SolverError):
             grid = problem.with_priors(partial(levels, count=count))
             if plan(grid, rules).least_variable_count <= _VARIABLES:

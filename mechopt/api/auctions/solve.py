@@ -12,7 +12,7 @@ from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.errors import InputError
 from mechopt.formulations.mechanisms.base import Mechanism
-from mechopt.formulations.mechanisms.table import TableMechanism
+from mechopt.formulations.offloading.table import table_in
 from mechopt.report.page import Page, Result, amount, basis
 from mechopt.solvers.audit.audit import Auditor
 from mechopt.solvers.audit.tally import Takings
@@ -99,7 +99,7 @@ def solve(problem: Auction, solver: Solver | str | None = None, **options: Unpac
 
     seed = options.get("seed", getattr(solver, "seed", 0))
     takings = _takings(problem, design, seed)
-    if isinstance(design.mechanism, TableMechanism):
+    if table_in(design.mechanism) is not None:
         notes.append("The mechanism is defined on the declared types only.")
     return Solution(
         problem,

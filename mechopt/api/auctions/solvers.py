@@ -6,8 +6,11 @@ from mechopt.formulations.errors import InputError, require_choice
 from mechopt.solvers.base import Solver
 from mechopt.solvers.baselines import BASELINES
 from mechopt.solvers.exact.solver import Exact
-from mechopt.solvers.learned.learners import BoostedAffine, Learned, MyersonNet, RochetNet, Tariffs, Training
+from mechopt.solvers.learned.learners import BoostedAffine, Learned, MyersonNet, RochetNet, Tariffs
 from mechopt.solvers.learned.regretnet import RegretNet
+from mechopt.solvers.learned.settings import Training
+from mechopt.solvers.offloading.learners import OffloadingAffine, OffloadingMenus
+from mechopt.solvers.offloading.network import OffloadingNet
 
 SOLVERS: dict[str, type[Solver]] = {
     "exact": Exact,
@@ -17,6 +20,9 @@ SOLVERS: dict[str, type[Solver]] = {
     "rochet-net": RochetNet,
     "tariffs": Tariffs,
     "regret-net": RegretNet,
+    "offloading-affine": OffloadingAffine,
+    "offloading-menus": OffloadingMenus,
+    "offloading-net": OffloadingNet,
     **{name: type(baseline) for name, baseline in BASELINES.items()},
 }
 
@@ -30,8 +36,8 @@ def solver_name(word: str) -> str:
 
 def named_solver(word: str, options: Options) -> Solver:
     cls, rules = SOLVERS[solver_name(word)], configured(Rules, options)
-    if rules.deterministic and cls in (RochetNet, RegretNet):
+    if rules.deterministic and cls in (RochetNet, RegretNet, OffloadingNet):
         raise InputError(f"{word} sells lotteries, so it cannot be deterministic")
-    if rules.objective == "welfare" and issubclass(cls, Training) and cls is not Learned:
+    if rules.objective == "welfare" and issubclass(cls, Training) and not hasattr(cls, "objective"):
         raise InputError(f"{word} learns for revenue only; for welfare use exact, learned or vcg")
     return configured(cls, options)

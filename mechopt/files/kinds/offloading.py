@@ -1,0 +1,105 @@
+"""Offloading files."""
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, Literal
+
+from mechopt.files.priors import PriorReader
+from mechopt.files.schema import ProblemSchema, Schema, parsed
+from mechopt.formulations.auction.bidder import MAX_BIDDERS
+from mechopt.formulations.errors import InputError, located, require_count
+from mechopt.formulations.offloading.problem import Offloading
+from mechopt.formulations.offloading.requester import Requester
+
+
+class _RequesterTable(Schema):
+    values: Any = None
+    budget: Any = None
+    frequency_ghz: Any = None
+    task_mb: Any = None
+    reach: Any = None
+    past_bids: dict[str, Any] | None = None
+
+
+class _GroupTable(_RequesterTable):
+    count: int = 1
+
+
+class _OffloadingTable(ProblemSchema, _RequesterTable):
+    requesters: Any
+    collaborators: int
+    collaborator_ghz: Any
+    base_station_ghz: float
+    energy_price: Any
+    capacitance: Any
+
+
+class _PastBidsTable(Schema):
+    file: str
+    columns: list[str] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
+
+
+def read(document: dict[str, Any], path: Path) -> Offloading:
+    table, reader = parsed(_OffloadingTable, document), PriorReader(path.parent)
+    require_count("collaborators", table.collaborators, least=0)
+    shared = {name: value for name in _RequesterTable.model_fields if (value := getattr(table, name)) is not None}
+    requesters = []
+    for position, entry in enumerate(_groups(table)):
+        with located(f"requesters[{position}]") if isinstance(table.requesters, list) else nullcontext():
+            requesters.append(_requester(parsed(_GroupTable, shared | entry), table.collaborators + 1, reader))
+    executors = {name: getattr(table, name) for name in ("collaborator_ghz", "energy_price", "capacitance")}
+    for name, numbers in executors.items():
+        if not all(type(number) in (int, float) for number in (numbers if isinstance(numbers, list) else [numbers])):
+            raise InputError(f"{name} must be a number or a list of numbers, not {numbers!r:.60}")
+    sizes = {"collaborators": table.collaborators, "base_station_ghz": table.base_station_ghz}
+    return Offloading(requesters, **executors, **sizes, name=table.name or path.stem)  # type: ignore[arg-type]
+
+
+def _groups(table: _OffloadingTable) -> list[dict[str, Any]]:
+    """What each group of requesters sets for itself. A matrix of reach makes every requester a group."""
+    if isinstance(table.requesters, list) and all(isinstance(entry, dict) for entry in table.requesters):
+        return table.requesters
+    require_count("requesters", table.requesters, MAX_BIDDERS)
+    if not (isinstance(table.reach, list) and table.reach and isinstance(table.reach[0], list)):
+        return [{"count": table.requesters}]
+    if len(table.reach) != table.requesters:
+        raise InputError(f"reach has {len(table.reach)} rows for {table.requesters} requesters")
+    return [{"reach": row} for row in table.reach]
+
+
+def _requester(group: _GroupTable, executors: int, reader: PriorReader) -> Requester:
+    traits = {
+        name: reader.field(name, getattr(group, name), or_number=True)
+        for name in ("budget", "frequency_ghz", "task_mb")
+    }
+    if group.past_bids is None:
+        reach = 1.0 if group.reach is None else group.reach
+        return Requester(reader.field("values", group.values), reach=reach, count=group.count, **traits)
+
+    from mechopt.files.bids import reports_in
+    from mechopt.files.tables import read_table
+
+    with located("past_bids"):
+        source = parsed(_PastBidsTable, group.past_bids)
+        path, fixed = reader.folder / source.file, {name: value for name, value in traits.items() if value is not None}
+        if (
+            group.values is not None
+            or group.reach is not None
+            or not all(type(v) in (int, float) for v in fixed.values())
+        ):
+            raise InputError(
+                "the file takes the place of every prior; only a number may stand in for one of its columns"
+            )
+        table = read_table(
+            path, source.columns or (), width=executors, decimal=source.decimal, encoding=source.encoding
+        )
+        rows = reports_in(table, executors, tasks=True, names=source.columns)
+        known = rows.tasks | ({"budget": rows.budgets} if rows.budgets is not None else {})
+        if twice := sorted(set(known) & set(fixed)):
+            raise InputError(f"{twice[0]} is both a column of {source.file} and a key of the problem")
+        known |= fixed
+        if missing := [name for name in ("frequency_ghz", "task_mb") if name not in known]:
+            raise InputError(f"{source.file} has no column {missing[0]!r}, and the problem gives no number for it")
+        return Requester.from_past_bids(rows.bids, budgets=known.pop("budget", None), count=group.count, **known)

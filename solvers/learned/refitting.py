@@ -1,0 +1,53 @@
+"""Refitting a truthful mechanism under budgets, one bidder's menus at a time.
+
+A bidder who is served in turn cannot be offered what those after it will leave. With the others' outcomes held fixed,
+its best menus are a small part of the LP, and each such step keeps the mechanism truthful and can only raise revenue.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mechopt.formulations.auction.design_space import DesignSpace
+from mechopt.formulations.auction.folding import Symmetry
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.profiles import listed_profiles
+from mechopt.formulations.auction.rules import Objective, Rules
+from mechopt.formulations.errors import SolverError
+from mechopt.formulations.mechanisms.base import Mechanism
+from mechopt.solvers.audit.oracle import Oracle
+from mechopt.solvers.audit.witness import utilities
+from mechopt.solvers.base import Deadline, Design
+from mechopt.solvers.exact.lazy import optimise
+from mechopt.solvers.learned.repricing import repriceable
+
+MAX_BIDS = 200_000
+
+_SWEEPS = 3
+
+
+def refittable(problem: Auction) -> bool:
+    small = (problem.profile_count or np.inf) * len(problem.bidders) * problem.items <= MAX_BIDS
+    return small and problem.budgets_bind and len(problem.bidders) > 1 and repriceable(problem)
+
+
+def refit(problem: Auction, mechanism: Mechanism, objective: Objective, deadline: Deadline) -> Mechanism:
+    space = DesignSpace(problem, Rules(objective=objective), Symmetry.of(problem, folded=False), problem.value_scale)
+    profiles, reached = listed_profiles(problem, space.folding.profiles), [-np.inf] * len(problem.bidders)
+    shares, gains, *lotteries = space.columns()
+    for bidder in list(range(len(problem.bidders))) * _SWEEPS:
+        outcome, held = Oracle(problem, mechanism)(profiles), []
+        for block, now in ((shares, outcome.allocation), (gains, utilities(profiles.values, outcome) / space.unit)):
+            free, now = block.labels[:, 1] == bidder, now.ravel().clip(block.lower, block.upper)
+            held.append(replace(block, lower=np.where(free, block.lower, now), upper=np.where(free, block.upper, now)))
+        try:
+            design = optimise(space, (*held, *lotteries), deadline)
+        except SolverError:  # Rounding in the held outcomes can leave no feasible point, and then they stand.
+            break
+        if not isinstance(design, Design):
+            break
+        mechanism = design.mechanism
+        reached.append(getattr(design, objective))
+        if reached[-1] - reached[-len(problem.bidders)] < 1e-4 * reached[-1]:
+            break
+    return mechanism

@@ -1,0 +1,88 @@
+"""What all learners share: their settings, held-out samples, and the pricing of small finite problems."""
+
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import ClassVar
+
+import numpy as np
+
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.rules import Objective
+from mechopt.formulations.errors import NotApplicableError, require_count, require_positive
+from mechopt.formulations.offloading.problem import require_auction
+from mechopt.solvers.base import Deadline, Design
+from mechopt.solvers.learned.holdout import split
+from mechopt.solvers.learned.refitting import refit, refittable
+from mechopt.solvers.learned.repricing import reprice, repriceable
+
+HELD_OUT_SHARE = 0.25
+_LEAST_OBSERVATIONS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """Settings that all learners share. The same seed gives the same mechanism, unless `time_limit` cuts in.
+
+    `effort` multiplies the number of training steps.
+    """
+
+    seed: int = 0
+    device: str = "cpu"
+    time_limit: float | None = None
+    effort: float = 1.0
+
+    def __post_init__(self) -> None:
+        require_count("seed", self.seed, least=0)
+        require_positive("time_limit", self.time_limit)
+        require_positive("effort", self.effort)
+
+    def design(self, problem: Auction) -> Design:
+        self.require(problem)
+        if not problem.sampled:
+            return self.fit(problem)
+        if problem.smallest_sample < _LEAST_OBSERVATIONS:
+            raise NotApplicableError(f"learning with samples held out needs at least {_LEAST_OBSERVATIONS} of them")
+        training, held_out = split(problem, HELD_OUT_SHARE, np.random.default_rng(self.seed))
+        return replace(self.fit(training), held_out=held_out)
+
+    def require(self, problem: Auction) -> None:
+        """Raise `NotApplicableError`, with the reason, for a problem that this learner does not cover."""
+        require_auction(problem)
+
+    def fit(self, problem: Auction) -> Design:
+        """Train on the whole of the problem's prior."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class TruthfulFamily(Training):
+    """On a small finite problem the result charges the highest truthful payments, and takes the declared types only.
+
+    Under budgets it is also refitted. `any_bid` keeps the family's own rule instead, which is truthful for every bid.
+    """
+
+    any_bid: bool = False
+
+    method: ClassVar[str]
+    module: ClassVar[str]
+
+    def fit(self, problem: Auction) -> Design:
+        from mechopt.solvers.training import Workbench
+
+        deadline = Deadline(self.time_limit)
+        with Workbench(self.seed, self.device, deadline.share(0.6 if refittable(problem) else 1), self.effort) as bench:
+            mechanism = import_module(f"mechopt.solvers.learned.{self.module}").train(problem, bench)
+        history = {"smoothed revenue": np.array(bench.curve)} if bench.curve else {}
+        return self.refitted(problem, Design(mechanism, "trained", self.method, history=history), "revenue", deadline)
+
+    def refitted(self, problem: Auction, design: Design, objective: Objective, deadline: Deadline) -> Design:
+        design = self.priced(problem, design)
+        if self.any_bid or not refittable(problem):
+            return design
+        mechanism = refit(problem, design.mechanism, objective, deadline)
+        return replace(design, mechanism=mechanism, method=f"{design.method}, refitted for each bidder")
+
+    def priced(self, problem: Auction, design: Design) -> Design:
+        if self.any_bid or not repriceable(problem):
+            return design
+        return replace(design, mechanism=reprice(problem, design.mechanism), revenue=None)

@@ -1,0 +1,143 @@
+"""Truthful offloading mechanisms as functions of a few named parameters, all zero at a plain starting point."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.auction.sampling import Profiles
+from mechopt.formulations.auction.symmetry import alike_bidders, alike_items, class_of
+from mechopt.formulations.offloading.matching import MAX_SUBSET_REQUESTERS
+from mechopt.formulations.offloading.maximiser import AssignmentMaximiser, highest_values
+from mechopt.formulations.offloading.mechanism import OffloadingMechanism
+from mechopt.formulations.offloading.menus import SequentialMenus
+from mechopt.formulations.offloading.pricing import task_features
+from mechopt.formulations.offloading.problem import Offloading
+from mechopt.formulations.offloading.tasks import FREQUENCY
+from mechopt.formulations.priors.finite import Finite
+
+Parameters = dict[str, Floats]
+
+_MOST_RUNGS, _MOST_PAIRS = 64, 24
+
+
+class Market:
+    """What a sample tells of a problem: the scale of its values and tasks, and first guesses at prices."""
+
+    def __init__(self, problem: Offloading, sample: Profiles) -> None:
+        self.problem = problem
+        self.requester_kind, self.executor_kind = (
+            np.array(class_of(of(problem))) for of in (alike_bidders, alike_items)
+        )
+        self.kinds = int(self.requester_kind.max()) + 1, int(self.executor_kind.max()) + 1
+        is_open, costs = problem.open_at(sample.tasks), problem.costs_at(sample.tasks)
+        features = task_features(sample.tasks, is_open).reshape(-1, 5)
+        self.centres, deviations = features.mean(0), features.std(0)
+        self.varying = np.flatnonzero(deviations > 1e-9 * self.centres)
+        self.steps = 0.3 / deviations[self.varying]
+        self.frequencies = np.sort(sample.tasks[..., FREQUENCY], axis=None)
+
+        # A first price is one quantile of the pair's own values: the best for requesters with no rivals.
+        self.ranked = np.empty((*problem.shape, 65))
+        for requester, executor in np.ndindex(self.kinds):
+            pair = np.ix_(self.requester_kind == requester, self.executor_kind == executor)
+            self.ranked[pair] = np.quantile(sample.values[:, *pair], 1 - np.linspace(1, 0.03, 65) ** 2, method="lower")
+        few, margins = slice(max(64, (1 << 17) // sample.values[0].size)), []
+        for prices in np.moveaxis(self.ranked, 2, 0):
+            gains = np.where(is_open[few] & (prices > costs[few]), sample.values[few] - prices, -np.inf)
+            margin = np.take_along_axis(prices - costs[few], gains.argmax(2)[..., None], 2)[..., 0]
+            margins.append(sample.weights[few] @ (margin * (gains.max(2) >= 0)).sum(1))
+        self.start = self.ranked[..., np.argmax(margins)]
+        self.spread = max(float((self.ranked[..., -8] - self.ranked[..., 0]).mean()), 0.05 * float(self.start.mean()))
+
+    @cached_property
+    def ladder(self) -> Floats:
+        """The declared values, if they are few. A price between two of them is best raised to the next."""
+        priors = {prior for bidder in self.problem.distinct_bidders for prior in bidder.marginals}
+        supports = [prior.support for prior in priors if isinstance(prior, Finite) and not prior.observations]
+        rungs = np.unique(np.concatenate(supports)) if len(supports) == len(priors) else np.zeros(0)
+        return rungs if len(rungs) <= _MOST_RUNGS else np.zeros(0)
+
+    def price_parameters(self, prefix: str, *, detailed: bool) -> Parameters:
+        requesters, executors = self.kinds
+        shapes: dict[str, tuple[int, ...]] = {"level": (), "slopes": (len(self.varying),)}
+        if detailed:
+            shapes |= {"executor": (executors,)} | ({"requester": (requesters,)} if requesters > 1 else {})
+            shapes |= {"pair": self.kinds} if 1 < requesters <= _MOST_PAIRS // executors else {}
+            shapes |= {"station slopes": (len(self.varying),)} if self.problem.capacity_binds else {}
+        return {f"{prefix} {name}": np.zeros(shape) for name, shape in shapes.items()}
+
+    def coefficients(self, parameters: Parameters, *prefixes: str) -> Floats:
+        """(requesters, features, executors), from the price parameters under each prefix added together."""
+
+        def total(name: str, *shape: int) -> Floats:
+            return sum((parameters.get(f"{prefix} {name}", 0.0) for prefix in prefixes), np.zeros(shape))
+
+        shift = total("pair", *self.kinds) / 2 + total("requester", self.kinds[0])[:, None] + total("executor") / 2
+        coefficients = np.zeros((len(self.start), 5, self.problem.items))
+        coefficients[:, self.varying] = (total("slopes") * self.steps * self.spread)[:, None]
+        coefficients[:, self.varying, -1] += total("station slopes") * self.steps * self.spread
+        coefficients[:, 1] += 0.3 * self.problem.cost_rates
+        level = self.start + (total("level") + shift[np.ix_(self.requester_kind, self.executor_kind)]) * self.spread
+        coefficients[:, 0] = level - self.centres @ coefficients
+        return coefficients
+
+
+@dataclass(frozen=True)
+class Family:
+    """An auction if `auction`, then menus with offers of `styles`. `laddered` prices stand on the declared values."""
+
+    auction: bool
+    styles: tuple[str, ...] = ()
+    laddered: bool = False
+
+    @property
+    def method(self) -> str:
+        menus = "posted prices" if self.styles == ("whole",) else "sequential menus of lotteries"
+        return ", then ".join(["affine maximiser over assignments"] * self.auction + [menus] * bool(self.styles))
+
+    def start(self, market: Market) -> Parameters:
+        problem, parameters = market.problem, market.price_parameters("shared", detailed=True)
+        if self.auction and market.kinds[0] > 1:
+            parameters["weights"] = np.zeros(market.kinds[0])
+        if self.auction and len(problem.bidders) > MAX_SUBSET_REQUESTERS and problem.capacity_binds:
+            parameters["largest task"] = np.zeros(())
+        if self.styles:
+            offers = len(self.styles)
+            parameters["scarcity"] = np.zeros((offers, 4))
+            parameters["caps"] = np.zeros((offers, 2 if self.styles != ("whole",) else 0))
+            for offer in range(0 if self.auction else 1, offers):
+                parameters |= market.price_parameters(f"offer {offer}", detailed=False)
+        return parameters
+
+    def mechanism(self, market: Market, parameters: Parameters) -> OffloadingMechanism:
+        problem, ladder = market.problem, market.ladder if self.laddered else np.zeros(0)
+        first = None
+        if self.auction:
+            admitted = (1 + np.tanh(5 * parameters.get("largest task", 9.0))) / 2 * (len(market.frequencies) - 1)
+            first = AssignmentMaximiser.of(
+                problem,
+                coefficients=market.coefficients(parameters, "shared"),
+                ladder=ladder,
+                weights=np.exp(3 * parameters.get("weights", np.zeros(1)))[market.requester_kind],
+                largest_task=float(market.frequencies[int(admitted)]),
+                tops=highest_values(problem),
+            )
+            if not self.styles:
+                return first
+        offers = range(len(self.styles))
+        caps = np.tile([1.05, 0.0], (len(offers), 1))
+        caps[:, : parameters["caps"].shape[1]] += 3 * parameters["caps"]
+        return SequentialMenus.of(
+            problem,
+            styles=self.styles,
+            coefficients=np.array([market.coefficients(parameters, "shared", f"offer {offer}") for offer in offers]),
+            scarcity=2 * parameters["scarcity"] * market.spread,
+            caps=caps,
+            ladder=ladder,
+            first=first,
+        )
+
+    def variants(self, market: Market) -> list["Family"]:
+        return [self, *[replace(self, laddered=True)] * bool(len(market.ladder))]

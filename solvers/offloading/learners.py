@@ -1,0 +1,62 @@
+"""The truthful learners for offloading."""
+
+from dataclasses import dataclass
+
+from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.rules import Objective
+from mechopt.formulations.errors import NotApplicableError
+from mechopt.formulations.offloading.maximiser import highest_values
+from mechopt.formulations.offloading.problem import Offloading, require_offloading
+from mechopt.solvers.base import Deadline, Design
+from mechopt.solvers.learned.refitting import refittable
+from mechopt.solvers.learned.settings import TruthfulFamily
+from mechopt.solvers.offloading.evolution import Tournament
+from mechopt.solvers.offloading.families import Family
+
+_MOST_BIDS_FOR_RICH_MENUS = 400
+
+
+@dataclass(frozen=True, kw_only=True)
+class OffloadingFamilies(TruthfulFamily):
+    """Trains the affine maximiser and the menus against each other. They need no torch, and run on the CPU."""
+
+    objective: Objective = "revenue"
+    deterministic: bool = False
+
+    def require(self, problem: Auction) -> None:
+        if not self.families(require_offloading(problem)):
+            raise NotApplicableError("under these budgets it sells lotteries, so it cannot be deterministic")
+
+    def fit(self, problem: Auction) -> Design:
+        offloading, deadline = require_offloading(problem), Deadline(self.time_limit)
+        training = deadline.share(0.6 if refittable(problem) else 0.9)
+        design = Tournament(offloading, self.objective, self.seed, self.effort, training).run(self.families(offloading))
+        return (
+            self.priced(problem, design)
+            if self.deterministic
+            else self.refitted(problem, design, self.objective, deadline)
+        )
+
+    def families(self, problem: Offloading) -> list[Family]:
+        families = [] if self.deterministic and problem.budgets_bind else [Family(auction=True)]
+        menus = [("whole",)] if self.deterministic else [("single",)]
+        if not self.deterministic and len(problem.bidders) * problem.items <= _MOST_BIDS_FOR_RICH_MENUS:
+            menus = [("bundle",), ("single",), ("bundle", "single", "blind")]
+        richest = [b.lowest_budget if b.private_budget is None else b.private_budget.highest for b in problem.bidders]
+        if problem.budgets_bind and (richest >= highest_values(problem)).any():
+            families += [Family(auction=True, styles=styles) for styles in menus[:2]]
+        return families + [Family(auction=False, styles=styles) for styles in menus]
+
+
+class OffloadingAffine(OffloadingFamilies):
+    """An affine maximiser over assignments, with reserves that depend on the task."""
+
+    def families(self, problem: Offloading) -> list[Family]:
+        return [family for family in super().families(problem) if not family.styles]
+
+
+class OffloadingMenus(OffloadingFamilies):
+    """Menus of lotteries for one requester after another, after an auction among those whose budgets cannot bind."""
+
+    def families(self, problem: Offloading) -> list[Family]:
+        return [family for family in super().families(problem) if family.styles]

@@ -1,0 +1,72 @@
+"""One round's assignment as a MIP, and VCG on it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mechopt.formulations.arrays import Floats, amounts
+from mechopt.formulations.errors import InputError, SolverError
+from mechopt.formulations.models.blocks import unit_for
+from mechopt.formulations.offloading.assignment import assignment_program
+from mechopt.formulations.offloading.lotteries import Assigned
+from mechopt.formulations.offloading.problem import Offloading, require_offloading
+from mechopt.formulations.offloading.tasks import checked_tasks
+from mechopt.solvers.base import Deadline
+from mechopt.solvers.exact.highs import Session
+from mechopt.solvers.progress import steps
+
+
+class AssignmentModel:
+    """The assignment of highest bids net of costs, for one round of `bids` (requesters, executors).
+
+    `program` counts money in multiples of `unit`.
+    """
+
+    def __init__(
+        self,
+        problem: Offloading,
+        bids: ArrayLike,
+        *,
+        frequency_ghz: ArrayLike,
+        task_mb: ArrayLike,
+        reachable: ArrayLike | None = None,
+    ) -> None:
+        self.problem, self._bids = require_offloading(problem), amounts("bids", bids)
+        if self._bids.shape != problem.shape:
+            raise InputError(f"bids must have shape {problem.shape}, not {self._bids.shape}")
+        reachable = problem.ever_in_reach if reachable is None else reachable
+        self._tasks = checked_tasks(problem.shape, frequency_ghz, task_mb, reachable)
+        self._gains = self._bids - problem.costs_at(self._tasks)
+        self.unit = unit_for(float(self._bids.max()) or 1.0)
+        self.program = assignment_program(problem, self._gains / self.unit, self._tasks)
+
+    def to_pyomo(self) -> Any:
+        """A `ConcreteModel` with binary `assignment[requester, executor]`."""
+        from mechopt.formulations.models.pyomo_view import to_pyomo
+
+        return to_pyomo(self.program, "assignment")
+
+    def solve(self) -> Floats:
+        """A best assignment, as zeros and ones."""
+        return self._best(np.ones(self.problem.shape))
+
+    def vcg(self) -> Assigned:
+        """Each winner pays its cost and what it takes from the others, found by one more MIP. Budgets are ignored."""
+        assignment, payments = self.solve(), np.zeros(len(self._bids))
+        total, winners = (assignment * self._gains).sum(), np.flatnonzero(assignment.any(1))
+        for position in steps("Pricing the winners", len(winners)):
+            winner = winners[position]
+            others = self._best(np.arange(len(payments))[:, None] != np.full(self.problem.shape, winner))
+            worth = assignment[winner] @ self._bids[winner]
+            payments[winner] = np.clip(worth - total + (others * self._gains).sum(), 0, worth)
+        return Assigned.of(assignment, payments, self._tasks, self.problem.capacity_ghz)
+
+    def _best(self, allowed: ArrayLike) -> Floats:
+        (columns,) = self.program.columns
+        columns = replace(columns, upper=columns.upper * np.ravel(allowed) * (self.program.objective > 0))
+        point = Session(replace(self.program, columns=(columns,))).run(Deadline(None)).point
+        if point is None or self.program.worst_violation(point.round()) > 1e-7:
+            raise SolverError("the solver's assignment does not fit")
+        return np.asarray(point.round().reshape(self.problem.shape) + 0.0)
