@@ -16,8 +16,10 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from mechopt.files.numerals import Cells, is_number
+from mechopt.files.column import Column
+from mechopt.files.numerals import is_number
 from mechopt.formulations.arrays import Bools, Ints
 from mechopt.formulations.errors import InputError, TooLargeError, suggestion
 
@@ -30,14 +32,15 @@ _LINES_ABOVE_HEADER = 50
 _HEAD_CHARACTERS = 1_000_000
 _CELLS_AT_ONCE = 1 << 20
 _SUMMARY = r"((grand |sub-?)?totals?|sum|mean|average):?"
-_TEXT = np.dtypes.StringDType()
+
+Cells = NDArray[np.object_]
 
 
 class Grid(NamedTuple):
     """Each column's name and stripped cells, and each row's number in the file."""
 
     names: list[str]
-    columns: list[Cells]
+    columns: list[Column]
     rows: Ints
     separator: str
 
@@ -48,7 +51,7 @@ def column_key(name: str) -> str:
 
 
 def read_grid(path: Path, wanted: Sequence[str], width: int, encoding: str, only: Sequence[str] | None) -> Grid:
-    """Read a piece at a time into compact arrays, which takes a fraction of the memory of Python's strings."""
+    """Read a piece at a time, keeping every column or `only` those named."""
     if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
         raise InputError("is a workbook; save the sheet as CSV")
     with (
@@ -60,7 +63,7 @@ def read_grid(path: Path, wanted: Sequence[str], width: int, encoding: str, only
         if len(header) > MAX_COLUMNS:
             raise TooLargeError(f"a table may have at most {MAX_COLUMNS:,} columns")
         keys = set(map(column_key, header if only is None else only))
-        kept: dict[int, list[Cells]] = {k: [] for k, name in enumerate(header) if column_key(name) in keys}
+        kept: dict[int, list[Column]] = {k: [] for k, name in enumerate(header) if column_key(name) in keys}
         rows, last = [], []
         for piece in pd.read_csv(
             source,
@@ -82,7 +85,7 @@ def read_grid(path: Path, wanted: Sequence[str], width: int, encoding: str, only
             _require_fit(cells, numbers, separator, source.quoted)
             filled = _filled(cells)
             for position, parts in kept.items():
-                parts.append(np.strings.strip(cells[filled, position].astype(_TEXT)))
+                parts.append(Column.of(list(map(str.strip, cells[filled, position].tolist()))))
             rows.append(numbers[filled])
             last = [*last, *((numbers[k], cells[k].tolist()) for k in np.flatnonzero(filled)[-5:])][-5:]
     if not last:
@@ -90,8 +93,8 @@ def read_grid(path: Path, wanted: Sequence[str], width: int, encoding: str, only
     for row, labels in last:
         if summary := [label for label in labels if re.fullmatch(_SUMMARY, label.strip(), re.IGNORECASE)]:
             raise InputError(f"row {row} is labelled {summary[0]!r}, so it is a summary and not data; delete it")
-    columns = {position: np.concatenate(kept.pop(position)) for position in list(kept)}
-    named = [position for position, column in columns.items() if header[position] or (column != "").any()]
+    columns = {position: Column.chain(parts) for position, parts in kept.items()}
+    named = [position for position, column in columns.items() if header[position] or any(column.cells())]
     names = [header[position] or f"column {position + 1}" for position in named]
     return Grid(names, [columns[position] for position in named], np.concatenate(rows), separator)
 
@@ -127,7 +130,7 @@ def _filled(cells: Cells) -> Bools:
     """Which rows hold any text. The first column settles nearly all of them."""
     empty = np.arange(len(cells))
     for column in cells.T:
-        empty = empty[np.strings.strip(column[empty].astype(_TEXT)) == ""]
+        empty = empty[~np.fromiter(map(str.strip, column[empty].tolist()), dtype=bool, count=len(empty))]
     filled = np.ones(len(cells), dtype=bool)
     filled[empty] = False
     return filled

@@ -1,28 +1,21 @@
-"""Numbers as people spell them: with either decimal mark, thousands marks, a currency, or brackets for a minus.
-
-A run of cells is joined into one text, a cell to a line, so that no step loops over cells in Python.
-"""
+"""Numbers as people spell them: with either decimal mark, thousands marks, a currency, or brackets for a minus."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mechopt.formulations.arrays import Bools, Floats, chunks
-
-Cells = NDArray[Any]
+from mechopt.files.column import Column
+from mechopt.formulations.arrays import Floats
 
 MARKS = (".", ",")
-_BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none")
+_BLANKS = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 
 _SPACES = " \u00a0\u2009\u202f"
 _GROUPING = f"{_SPACES}'\u2019"
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|ZAR|KRW|SGD|HKD"
 _CURRENCY = rf"(?:[A-Z]{{0,2}}[$€£¥₹₩₽₺₪₫฿]|{_CODES}|kr|zł|Kč)"
-_PLAIN = re.compile(r"[0-9.,\n-]*")
+_PLAIN = re.compile(r"[-0-9.,\nna]*")
 
 
 @cache
@@ -40,40 +33,30 @@ def _other(mark: str) -> str:
     return "," if mark == "." else "."
 
 
-def joined(cells: Cells) -> Iterator[str]:
-    for part in chunks(len(cells), 4):
-        lines = cells[part].tolist()
-        text = "\n".join(lines)
-        yield text if text.count("\n") < len(lines) else "\n".join(line.replace("\n", "?") for line in lines)
-
-
 def is_number(cell: str) -> bool:
     return any(not _misspelt(mark).search(cell) for mark in MARKS)
 
 
-def blank(cells: Cells, more: tuple[str, ...] = ()) -> Bools:
-    """Which cells are empty, or hold one of the usual words for that or one of `more`."""
-    found, words = np.zeros(len(cells), dtype=bool), {*_BLANKS, *more}
-    suspects = np.flatnonzero(~np.strings.isdigit(cells) & (np.strings.str_len(cells) <= max(map(len, words))))
-    found[suspects] = [cell.lower() in words for cell in cells[suspects].tolist()]
-    return found
+def is_blank(cell: str) -> bool:
+    """Whether a cell is empty, or holds one of the usual words for that."""
+    return cell.lower() in _BLANKS
 
 
-def all_fit(cells: Cells, mark: str) -> bool:
-    return not any(map(_misspelt(mark).search, joined(cells)))
+def all_fit(column: Column, mark: str) -> bool:
+    """Whether every cell that is not blank is a number with this decimal mark."""
+    return all(is_blank(fault[0]) for piece in column.pieces for fault in _misspelt(mark).finditer(piece))
 
 
-def currencies(cells: Cells) -> set[str]:
-    """The signs and codes in cells that are all numbers."""
-    texts = (text for text in joined(cells) if not _PLAIN.fullmatch(text))
-    return {sign for text in texts for sign in set(re.findall(_CURRENCY, text))}
+def currencies(column: Column) -> set[str]:
+    pieces = (piece for piece in column.pieces if not _PLAIN.fullmatch(piece))
+    return {sign for piece in pieces for sign in set(re.findall(_CURRENCY, piece))}
 
 
-def read_as(cells: Cells, mark: str) -> Floats:
+def read_as(column: Column, mark: str) -> Floats:
     """The numbers if `mark` is the decimal mark, and NaN where that is no valid spelling."""
     parts = [np.empty(0)]
-    for spelt in joined(cells):
-        text = _misspelt(mark).sub("nan", spelt)
+    for piece in column.pieces:
+        text = _misspelt(mark).sub("nan", piece)
         if not _PLAIN.fullmatch(text):
             text = re.sub(rf"{_CURRENCY}|[{_GROUPING})]", "", text).replace("(", "-").replace("\u2212", "-")
         parts.append(np.array(text.replace(_other(mark), "").replace(",", ".").split("\n"), dtype=float))

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import mechopt as mo
 from mechopt.files import delimited, numerals
+from mechopt.files.column import Column
 from mechopt.files.tables import csv_text, read_table
 from tests.support.problems import ROOT
 
@@ -33,7 +34,7 @@ def table(tmp_path):
 )
 def test_money_reads_back_however_it_is_spelt(cents, marks, form):
     cells = [form.format(f"{amount / 100:,.2f}".translate(str.maketrans(".,", marks))) for amount in cents]
-    assert numerals.read_as(np.array(cells), marks[0]).tolist() == [amount / 100 for amount in cents]
+    assert numerals.read_as(Column.of(cells), marks[0]).tolist() == [amount / 100 for amount in cents]
 
 
 def test_other_spellings(table):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from mechopt.files.numerals import is_blank
 from mechopt.files.priors import PriorReader
 from mechopt.files.schema import ProblemSchema, Schema, parsed
 from mechopt.formulations.arrays import Bools, Ints
@@ -123,11 +124,10 @@ def _auctions(sheet: "Table", keys: list[str], bidless: Bools) -> Ints:
 
 def _codes(sheet: "Table", name: str, unnamed: tuple[str, ...] = ()) -> Ints:
     """A number for each label, and -1 where there is none."""
-    from mechopt.files.numerals import blank, joined
-
-    codes, labels = sheet.labels(name)
-    for text in joined(labels):
-        if "E+" in text and (rounded := re.search(r"^\d[.,]\d+E\+\d\d$", text, re.MULTILINE)):
-            row = int((labels == rounded[0])[codes].argmax())
-            raise sheet.error(row, name, "was rounded by a spreadsheet, which merges labels; save the column as text")
-    return np.where(blank(labels, unnamed)[codes], -1, codes)
+    codes, distinct = sheet.labels(name)
+    labels = distinct.tolist()
+    if "E+" in (text := "\n".join(labels)) and (rounded := re.search(r"^\d[.,]\d+E\+\d\d$", text, re.MULTILINE)):
+        row = int(np.array([rounded[0] in label for label in labels])[codes].argmax())
+        raise sheet.error(row, name, "was rounded by a spreadsheet, which merges labels; save the column as text")
+    missing = np.array([is_blank(label) or label.lower() in unnamed for label in labels])
+    return np.where(missing[codes], -1, codes)
