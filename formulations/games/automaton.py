@@ -1,4 +1,4 @@
-"""A strategy profile of a repeated game, as a finite automaton (Mailath and Samuelson's representation)."""
+"""A strategy profile of a repeated game, as a finite automaton."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy

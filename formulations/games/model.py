@@ -1,5 +1,6 @@
 """A game's programs, open to inspection and change."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,12 @@ class GameModel:
     def to_pyomo(self) -> Any:
         from mechopt.formulations.models.pyomo_view import to_pyomo
 
-        return to_pyomo(self.program, self.kind)
+        # The Pyomo view needs each variable to have at least two indices.
+        columns = [
+            replace(each, labels=np.pad(each.labels, ((0, 0), (0, int(each.labels.shape[1] == 1)))))
+            for each in self.program.columns
+        ]
+        return to_pyomo(replace(self.program, columns=tuple(columns)), self.kind)
 
     def decode(self, solved: Any) -> Floats | Mixed:
         """From a solved Pyomo model: the lottery over profiles if it is correlated, or else each player's mixture."""

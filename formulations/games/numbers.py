@@ -20,6 +20,11 @@ def excess(first: Floats, second: Floats) -> Floats:
     return np.where(np.abs(difference) > ROUNDING * np.abs(first), difference, 0.0)
 
 
+def cancelled(totals: Floats, sizes: Floats) -> Floats:
+    """Zero for those sums that are only the rounding error of terms whose absolute values add up to `sizes`."""
+    return np.where(np.abs(totals) > 8 * ROUNDING * sizes, totals, 0.0)
+
+
 def rational(text: str) -> float:
     """A decimal, or a fraction such as 1/3."""
     numerator, slash, denominator = text.partition("/")
@@ -75,6 +80,17 @@ def names(what: str, given: Sequence[str] | None, count: int, prefix: str = "") 
     return result
 
 
+class _Unquoted(int):
+    """A number in a file, whose author may have meant it as a name: Gambit names actions 1, 2, and so on."""
+
+
+def as_written(entries: Any) -> Any:
+    """Actions or signals from a file, marked so that `position` refuses a number with two readings."""
+    if isinstance(entries, list):
+        return tuple(_Unquoted(entry) if type(entry) is int else entry for entry in entries)
+    return _Unquoted(entries) if type(entries) is int else entries
+
+
 def position(what: str, word: Any, choices: Sequence[str]) -> int:
     """The place among `choices` of a name, or of a number from 0."""
     if isinstance(word, str):
@@ -84,6 +100,8 @@ def position(what: str, word: Any, choices: Sequence[str]) -> int:
         if len(alike) != 1:
             raise InputError(f"unknown {what} {word!r}; {suggestion(word, choices)}")
         return alike[0]
+    if isinstance(word, _Unquoted) and str(word) in choices and choices.index(str(word)) != word:
+        raise InputError(f'{word} could be a name or a place counted from 0; write the name in quotes, "{word}"')
     if isinstance(word, bool) or not isinstance(word, int | np.integer) or not 0 <= word < len(choices):
         raise InputError(f"the {what} must be a name or a whole number from 0 to {len(choices) - 1}, not {word!r:.60}")
     return int(word)

@@ -59,7 +59,7 @@ def minmax_program(payoffs: Floats, players: Sequence[int]) -> Program:
     _require_room(2 * len(players) * payoffs[0].size)
     tables, levels = _levels(payoffs, players)
     mixtures = _mixtures(players, [len(table) for table in tables])
-    earned = block_diag([table.T for table in tables])
+    earned: Any = block_diag([table.T for table in tables])
     against = _labels(players, [table.shape[1] for table in tables])
     guarantee = hstack([earned, -_owners(against), csr_array((len(against), len(players)))])
     return _program(
@@ -107,12 +107,9 @@ def _program(
     width = sum(map(len, columns))
     scale = hstack([csr_array((count, len(mixtures))), diags_array(low - high), eye_array(count)])
     rows = []
-    for title, labels, terms, lower, upper in [
-        ("total", players, _owners(mixtures.labels).T, 1, 1),
-        ("scale", players, scale, low, low),
-        *blocks,
-    ]:
-        matrix = csr_array(terms, dtype=float)
+    blocks = [("total", players, _owners(mixtures.labels).T, 1, 1), ("scale", players, scale, low, low), *blocks]
+    for title, labels, terms, lower, upper in blocks:
+        matrix: Any = csr_array(terms, dtype=float)
         matrix.resize((len(labels), width))
         matrix.eliminate_zeros()
         rows.append(Rows.between(title, labels, matrix, lower, upper))

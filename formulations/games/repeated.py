@@ -85,7 +85,7 @@ class RepeatedGame(Problem):
 
     def observation_label(self, flat_index: int) -> str:
         if self.signals is None:
-            return self.stage.label([int(action) for action in np.unravel_index(flat_index, self.stage.shape)])
+            return self.stage.label(np.unravel_index(flat_index, self.stage.shape))
         return self.signal_names[flat_index]
 
     def describe(self) -> str:

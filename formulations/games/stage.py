@@ -1,16 +1,17 @@
 """A finite game in strategic form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from math import prod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mechopt.formulations.arrays import Floats, frozen
+from mechopt.formulations.arrays import Floats, Ints, frozen
 from mechopt.formulations.errors import InputError, TooLargeError, located
-from mechopt.formulations.games.numbers import is_list, names, numbers, position, probabilities
+from mechopt.formulations.games.numbers import cancelled, is_list, names, numbers, position, probabilities
 from mechopt.formulations.problem import Problem
 
 MAX_PLAYERS = 24
@@ -94,12 +95,23 @@ class Game(Problem):
             raise InputError(f"needs an entry for each of the {len(self.shape)} players, not {entries!r:.60}")
         return list(entries)
 
+    def at(self, profile: Sequence[int]) -> Floats:
+        """Each player's payoff at a profile."""
+        return np.array([own[tuple(profile)] for own in self.payoffs])
+
+    def restricted(self, kept: Sequence[Ints]) -> "Game":
+        """The unnamed game in which each player has only the actions `kept`."""
+        return Game([own[np.ix_(*kept)] for own in self.payoffs])
+
     def action_payoffs(self, player: int, strategies: Mixed) -> Floats:
         """What each of a player's actions earns against the others' strategies."""
         return against(self.payoffs[player], player, strategies)
 
     def expected(self, strategies: Mixed) -> Floats:
-        return np.array([own @ self.action_payoffs(player, strategies) for player, own in enumerate(strategies)])
+        supports = [np.flatnonzero(own) for own in strategies]
+        chances = reduce(np.multiply.outer, map(np.take, strategies, supports)).ravel()
+        table = self.payoffs[np.ix_(np.arange(len(supports)), *supports)].reshape(len(supports), -1)
+        return cancelled(table @ chances, np.abs(table) @ chances)
 
     def regrets(self, strategies: Mixed) -> Floats:
         """What each player would gain by a best reply. All are zero at a Nash equilibrium."""
@@ -113,7 +125,7 @@ class Game(Problem):
             raise InputError(f"weights needs a number for each of the {len(self.shape)} players")
         return weights
 
-    def label(self, profile: Sequence[int]) -> str:
+    def label(self, profile: Iterable[SupportsIndex]) -> str:
         return f"({', '.join(own[action] for own, action in zip(self.actions, profile, strict=True))})"
 
 

@@ -8,6 +8,7 @@ from mechopt.files.problems import MAX_BYTES, parse_toml
 from mechopt.files.schema import Schema, parsed
 from mechopt.formulations.errors import InputError, located
 from mechopt.formulations.games.automaton import ANY, Automaton
+from mechopt.formulations.games.numbers import as_written
 
 
 class _AutomatonTable(Schema):
@@ -36,7 +37,7 @@ def load_automaton(path: PathLike) -> Automaton:
         for name, entry in table.states.items():
             with located(f"states.{name}"):
                 state = parsed(_StateTable, entry)
-                play.append(state.play)
+                play.append(as_written(state.play))
                 transitions.append(_rules(state.next if isinstance(state.next, list) else [{"to": state.next}]))
         return Automaton(play, transitions, states=list(table.states), start=0 if table.start is None else table.start)
 
@@ -55,7 +56,7 @@ def _rules(entries: list[Any]) -> dict[Any, Any]:
                 raise InputError(f"after must be a list of actions, or a signal, not {rule.after!r:.60}")
             if not isinstance(rule.to, str | dict):
                 raise InputError(f"to must be a state's name, or a table of probabilities, not {rule.to!r:.60}")
-            observation = tuple(words) if isinstance(rule.after, list) else rule.after
+            observation = as_written(rule.after)
             if observation in rules:
                 raise InputError(f"an earlier rule already covers {rule.after!r}")
             rules[observation] = rule.to

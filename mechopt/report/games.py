@@ -47,7 +47,7 @@ def payoff_set_figure(game: RepeatedGame, found: PayoffSet, pure_equilibria: Int
         nash = np.unique(stage.payoffs[:, *pure_equilibria.T], axis=1)
         axes.plot(*nash, "o", color=RED, markersize=5, label="pure stage equilibria")
     if game.target is not None:
-        axes.plot(*stage.payoffs[:, *game.target], "*", color=PALETTE[3], markersize=12, label="target")
+        axes.plot(*stage.at(game.target), "*", color=PALETTE[3], markersize=12, label="target")
     figure.legend(loc="outside right center")
     return figure
 

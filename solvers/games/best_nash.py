@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -37,8 +38,9 @@ class BestNash:
     time_limit: float | None = None
 
     def solve(self, game: Game) -> NashOptimum:
-        deadline, weights, kept = Deadline(self.time_limit), game.weights(self.weights), undominated(game)
-        payoffs, units = standardised(Game(game.payoffs[:, *np.ix_(*kept)]))
+        deadline, weights = Deadline(self.time_limit), game.weights(self.weights)
+        kept = undominated(game, deadline)
+        payoffs, units = standardised(game.restricted(kept))
         reduced, worth = Game(payoffs), weights * units
         program = nash_program(payoffs, worth / (np.abs(worth).max() or 1.0))
         if all(map(resolvable, payoffs)):
@@ -46,7 +48,7 @@ class BestNash:
                 found, proven = _branch(reduced, program, deadline)
                 if len(pure := pure_equilibria(reduced)):
                     found.insert(0, reduced.mixed(pure[(worth @ payoffs[:, *pure.T]).argmax()]))
-                spread = [tuple(map(np.bincount, kept, each, game.shape)) for each in found]
+                spread: list[Any] = [tuple(map(np.bincount, kept, each, game.shape)) for each in found]
                 return _best(game, weights, spread, proven, "a mixed-integer program")
         try:
             listed = extreme_equilibria(game, time_limit=deadline.left)

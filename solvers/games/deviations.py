@@ -15,7 +15,7 @@ from scipy.sparse.linalg import splu
 from mechopt.formulations.arrays import Bools, Floats, Ints
 from mechopt.formulations.errors import InputError
 from mechopt.formulations.games.automaton import Automaton
-from mechopt.formulations.games.numbers import ROUNDING
+from mechopt.formulations.games.numbers import ROUNDING, cancelled
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Mixed, against
 
@@ -82,7 +82,8 @@ def check_automaton(game: RepeatedGame, automaton: Automaton, *, tolerance: floa
         witness = Deviation(
             state, player, action, gain, immediate_gain, gain - immediate_gain, history, bool(on_path[state])
         )
-    return DeviationCheck(chain.origin + (1 - game.discount) * chain.sums, gains, actions, reachable, witness)
+    values = cancelled(chain.origin + (1 - game.discount) * chain.sums, np.abs(chain.origin))
+    return DeviationCheck(values, gains, actions, reachable, witness)
 
 
 class _Chain:

@@ -11,6 +11,7 @@ import numpy as np
 
 from mechopt.formulations.arrays import Bools, Floats, Ints
 from mechopt.formulations.errors import NotApplicableError, TooLargeError
+from mechopt.formulations.games.numbers import cancelled
 from mechopt.formulations.games.stage import Game
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.games.equilibria import Equilibria
@@ -19,7 +20,8 @@ from mechopt.solvers.games.polytope import Polytope, Vertices
 from mechopt.solvers.games.pure import undominated
 from mechopt.solvers.progress import task
 
-MAX_SIDE, MAX_ACTIONS, MAX_EQUILIBRIA = 20, 2_000, 300_000
+MAX_SIDE, MAX_ACTIONS, MAX_PROBABILITIES = 20, 2_000, 20_000_000
+_TOO_MANY = f"the extreme equilibria would fill more than {MAX_PROBABILITIES:,} probabilities, which is the limit"
 
 
 def extreme_equilibria(game: Game, *, time_limit: float | None = None) -> Equilibria:
@@ -27,7 +29,9 @@ def extreme_equilibria(game: Game, *, time_limit: float | None = None) -> Equili
     if len(game.shape) != 2:
         raise NotApplicableError(f"mixed equilibria are listed for two players, and this game has {len(game.shape)}")
     deadline = Deadline(time_limit)
-    kept = undominated(game)
+    kept = undominated(game, deadline)
+    if deadline.passed:
+        return Equilibria(tuple(np.zeros((0, count)) for count in game.shape), np.zeros((0, 2)))
     rows, columns = map(len, kept)
     if rows + columns > MAX_ACTIONS or comb(rows + columns, rows) > comb(2 * MAX_SIDE, MAX_SIDE):
         raise TooLargeError(
@@ -42,7 +46,8 @@ def extreme_equilibria(game: Game, *, time_limit: float | None = None) -> Equili
     strategies = np.zeros((len(found[0]), game.shape[0])), np.zeros((len(found[0]), game.shape[1]))
     for strategy, actions, mixtures in zip(strategies, kept, found[::step], strict=True):
         strategy[:, actions] = mixtures
-    payoffs = np.stack([((strategies[0] @ table) * strategies[1]).sum(axis=1) for table in game.payoffs], axis=1)
+    tables = (game.payoffs, np.abs(game.payoffs))
+    payoffs = cancelled(*(((strategies[0] @ each) * strategies[1]).sum(axis=2).T for each in tables))
     order = np.lexsort([*-np.hstack(strategies).T[::-1], -payoffs.sum(axis=1)])
     ordered = strategies[0][order], strategies[1][order]
     return Equilibria(ordered, payoffs[order], _components(ordered), complete)
@@ -59,34 +64,71 @@ def _search(own: Exact, other: Exact, deadline: Deadline) -> tuple[tuple[Floats,
     count, replies = own.shape
     mine, theirs = Polytope(other), Polytope(own)
     hopeful, tied = [np.zeros((0, count + replies), dtype=bool)], []
+    holds = (own[:, None] >= own).astype(np.float32)
     with task("Listing equilibria") as advance:
         for bases, labels in mine.vertices(deadline.share(0.7)):
             advance()
             if bases[0, :count].all():  # The origin.
                 continue
+            viable = ~_outdone(holds, labels)
+            bases, labels = bases[viable], labels[viable]
             # Without ties, a vertex has just one possible partner: the basis with all the labels that it lacks.
             plain = (bases == labels).all(axis=1)
             tied.append(Vertices(bases[~plain], labels[~plain]))
             if plain.any():
                 hopeful.append(bases[plain][~theirs.surely_infeasible(_lacking(bases[plain], count))])
     candidates = np.concatenate(hopeful)
+    if candidates.size > MAX_PROBABILITIES:
+        raise TooLargeError(_TOO_MANY)
     points, regular = theirs.points(_lacking(candidates, count))
     paired = regular & (points >= 0).all(axis=1)
     found = [(_mixtures(mine, candidates[paired]), shares(points[paired, :replies]))]
     unsettled = _distinct([*tied, Vertices(candidates[~regular], candidates[~regular])])
     complete = mine.complete
-    if len(unsettled.bases):
-        used = unsettled.labels[:, count:].any(axis=0)
+    for used, members in _faces(unsettled.labels[:, count:], count):
         face = Polytope(own[:, used])
         if batches := list(face.vertices(deadline)):
             partners = _distinct(batches)
-            needs = _lacking(unsettled.labels, count)[:, np.concatenate([used, np.ones(count, dtype=bool)])]
-            left, right = _matches(needs, partners.labels)
+            needs = _lacking(unsettled.labels[members], count)[:, np.concatenate([used, np.ones(count, dtype=bool)])]
+            left, right = _matches(
+                needs, partners.labels, room=MAX_PROBABILITIES // (count + replies) - sum(len(x) for x, _ in found)
+            )
             answers = np.zeros((len(right), replies))
             answers[:, used] = _mixtures(face, partners.bases, right)
-            found.append((_mixtures(mine, unsettled.bases, left), answers))
+            found.append((_mixtures(mine, unsettled.bases[members], left), answers))
         complete &= face.complete
     return (np.concatenate([x for x, _ in found]), np.concatenate([y for _, y in found])), complete
+
+
+def _outdone(holds: Floats, labels: Bools) -> Bools:
+    """Which vertices use an action that another beats against all their best replies, and so have no partner.
+
+    `holds[action, rival, reply]` is 1 where the rival earns no more.
+    """
+    count = len(holds)
+    defences = labels[:, count:].astype(np.float32) @ holds.reshape(count * count, -1).T
+    return np.asarray((((defences == 0).reshape(-1, count, count)) & ~labels[:, :count, None]).any(axis=(1, 2)))
+
+
+def _faces(replies: Bools, count: int) -> list[tuple[Bools, Ints]]:
+    """Sets of the other's actions, each with the vertices whose best replies, and so whose partners, lie within it.
+
+    One set for all repeats no work, and one for each keeps the polytopes small. We take whichever looks quicker.
+    """
+
+    def cost(used: Bools) -> float:
+        return float(100 + comb(int(used.sum()) + count, count) ** 0.5 * used.sum() ** 2 / count**2)
+
+    union, faces = np.asarray(replies.any(axis=0)), []
+    left, budget = np.argsort(-replies.sum(axis=1), kind="stable"), cost(union)
+    while len(left):
+        used = replies[left[0]]
+        if (budget := budget - cost(used)) < 0:
+            return [(union, np.arange(len(replies)))]
+        within = (replies[left] <= used).all(axis=1)
+        faces.append((used, left[within]))
+        left = left[~within]
+    return faces
 
 
 def _lacking(labels: Bools, count: int) -> Bools:
@@ -101,7 +143,7 @@ def _distinct(batches: list[Vertices]) -> Vertices:
     return Vertices(bases[first], labels[first])
 
 
-def _matches(needs: Bools, labels: Bools) -> tuple[Ints, Ints]:
+def _matches(needs: Bools, labels: Bools, room: int) -> tuple[Ints, Ints]:
     """The pairs of a row of `needs` and a row of `labels` that has all those labels."""
     holders = [int.from_bytes(np.packbits(column, bitorder="little").tobytes(), "little") for column in labels.T]
     pairs: list[tuple[int, int]] = []
@@ -110,8 +152,8 @@ def _matches(needs: Bools, labels: Bools) -> tuple[Ints, Ints]:
         for label in np.flatnonzero(needed).tolist():
             common &= holders[label]
         pairs += ((index, partner) for partner in _bits(common))
-        if len(pairs) > MAX_EQUILIBRIA:
-            raise TooLargeError(f"the game has more than {MAX_EQUILIBRIA:,} extreme equilibria, which is the limit")
+        if len(pairs) > room:
+            raise TooLargeError(_TOO_MANY)
     table = np.array(pairs, dtype=int).reshape(-1, 2)
     return table[:, 0], table[:, 1]
 

@@ -93,7 +93,8 @@ class Generator:
         cornered = -bottom[0] < floors[:, other]
         lowest = (
             np.where(cornered, -floors[:, other], bottom[0]),
-            *(np.where(cornered, _CORNER, vertex) for vertex in bottom[1:]),
+            np.where(cornered, _CORNER, bottom[1]),
+            np.where(cornered, _CORNER, bottom[2]),
         )
         chosen = profiles[allowed]
         actions, now = np.unravel_index(chosen, self._shape)[other], self._payoffs[chosen, other]

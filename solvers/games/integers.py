@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mechopt.formulations.arrays import Floats
+from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.games.numbers import ROUNDING, excess
 from mechopt.formulations.games.stage import Game
 
@@ -21,9 +21,9 @@ Exact = NDArray[Any]
 
 def on_grid(table: Floats) -> Floats | None:
     """Whole numbers from 0 that `table` is a shifted and scaled copy of, within rounding, if there are small ones."""
-    values, codes = np.unique(table, return_inverse=True)
-    if len(values) == 1 or ((values % 1 == 0).all() and np.abs(values).max() < 2**52):
-        return np.asarray(table - values[0])
+    values, codes = _distinct(table)
+    if len(values) == 1 or ((values % 1 == 0).all() and np.abs(values).max() < 2**50):
+        return np.asarray(values[codes] - values[0])
     spread = values[-1] - values[0]
     shares, slack = (values - values[0]) / spread, 2 * ROUNDING * np.abs(values).max() / spread
     # Any number is near some fraction, so only denominators too small for a coincidence are believed.
@@ -34,8 +34,14 @@ def on_grid(table: Floats) -> Floats | None:
             return None
         steps = finer
     grid = np.rint(shares * steps)
-    merged = (np.diff(grid) == 0) & (excess(values[1:], values[:-1]) > 0)
-    return None if merged.any() else np.asarray(grid[codes].reshape(table.shape))
+    return np.asarray(grid[codes]) if np.diff(grid).all() else None
+
+
+def _distinct(table: Floats) -> tuple[Floats, Ints]:
+    """The values that differ by more than rounding, and each entry's place among them."""
+    values, codes = np.unique(table, return_inverse=True)
+    new = np.concatenate([[True], excess(values[1:], values[:-1]) > 0])
+    return values[new], (np.cumsum(new) - 1)[codes].reshape(table.shape)
 
 
 def standardised(game: Game) -> tuple[Floats, Floats]:
@@ -43,7 +49,7 @@ def standardised(game: Game) -> tuple[Floats, Floats]:
     tables, units = [], []
     for player, own in enumerate(game.payoffs):
         grid = on_grid(own)
-        table = own if grid is None else grid
+        table = np.take(*_distinct(own)) if grid is None else grid
         table = table - table.max(axis=player).min()
         tables.append(np.ldexp(table, -np.frexp(np.abs(table).max())[1]))
         units.append(np.ptp(own) / np.ptp(tables[-1]) if table.any() else 1.0)
@@ -53,16 +59,14 @@ def standardised(game: Game) -> tuple[Floats, Floats]:
 def whole(table: Floats) -> Exact:
     """One player's payoffs as Python integers from 0, with no common factor."""
     grid = on_grid(table)
-    values, codes = np.unique(table if grid is None else grid, return_inverse=True)
+    values, codes = _distinct(table if grid is None else grid)
     if grid is None:
-        for index in np.flatnonzero(excess(values[1:], values[:-1]) == 0):
-            values[index + 1] = values[index]
         fractions = list(map(fraction, values.tolist()))
         scale = lcm(*(each.denominator for each in fractions))
         integers = [int((each - fractions[0]) * scale) for each in fractions]
     else:
         integers = list(map(int, values))
-    return np.asarray((np.array(integers, dtype=object) // (gcd(*integers) or 1))[codes].reshape(table.shape))
+    return np.asarray((np.array(integers, dtype=object) // (gcd(*integers) or 1))[codes])
 
 
 def fraction(number: float) -> Fraction:

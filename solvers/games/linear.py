@@ -12,6 +12,7 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import SolverError
+from mechopt.formulations.games.numbers import cancelled
 from mechopt.formulations.games.programs import correlated_program, minmax_program, obedience_terms
 from mechopt.formulations.games.stage import Game, own_first
 from mechopt.formulations.models.blocks import Program
@@ -53,8 +54,9 @@ class BestCorrelated:
 
     def solve(self, game: Game) -> CorrelatedEquilibrium | None:
         """None if time runs out."""
-        deadline, weights, kept = Deadline(self.time_limit), game.weights(self.weights), np.ix_(*undominated(game))
-        reduced = Game(game.payoffs[:, *kept])
+        deadline, weights = Deadline(self.time_limit), game.weights(self.weights)
+        kept = undominated(game, deadline)
+        reduced = game.restricted(kept)
         payoffs, units = standardised(reduced)
         program = correlated_program(payoffs, weights * units)
         answer = _run(program, deadline)
@@ -63,8 +65,9 @@ class BestCorrelated:
         if answer is None:
             return None
         probabilities = np.zeros(game.shape)
-        probabilities[kept] = distribution(answer[0]).reshape(reduced.shape)
-        return CorrelatedEquilibrium(probabilities, game.payoffs.reshape(len(weights), -1) @ probabilities.ravel())
+        probabilities[np.ix_(*kept)] = distribution(answer[0]).reshape(reduced.shape)
+        table, lottery = game.payoffs.reshape(len(weights), -1), probabilities.ravel()
+        return CorrelatedEquilibrium(probabilities, cancelled(table @ lottery, np.abs(table) @ lottery))
 
 
 def minmax(game: Game, *, time_limit: float | None = None) -> list[Minmax] | None:
@@ -83,7 +86,8 @@ def minmax(game: Game, *, time_limit: float | None = None) -> list[Minmax] | Non
         else:
             guarantee, punishment = mixtures
         others = game.shape[:player] + game.shape[player + 1 :]
-        results.append(Minmax(float(guarantee @ own @ punishment), guarantee, punishment.reshape(others)))
+        value = cancelled(guarantee @ own @ punishment, guarantee @ np.abs(own) @ punishment)
+        results.append(Minmax(float(value), guarantee, punishment.reshape(others)))
     return results
 
 

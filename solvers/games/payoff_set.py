@@ -60,14 +60,19 @@ def payoff_set(game: RepeatedGame, *, time_limit: float | None = None) -> Payoff
         raise TooLargeError(f"the game has {profiles:,} profiles; the limit for the payoff set is {MAX_PROFILES:,}")
     payoffs, unit = standardised(stage)
     generator = Generator(payoffs, game.discount)
-    start = above(feasible_payoffs(Game(payoffs)), np.zeros(2))
+    # Rounding can leave a profile just outside a flat hull, and it may be all that is left after the cut.
+    rational = np.vstack(
+        [above(feasible_payoffs(Game(payoffs)), np.zeros(2)), payoffs[:, (payoffs >= 0).all(axis=0)].T]
+    )
+    start = rational[hull(rational)]
     points, movement, steps = _shrink(generator, start, Deadline(time_limit))
     if not len(points):
         return PayoffSet(points, np.zeros(2), True, steps)
     size, error = generator.size(points), max(min(movement, SLACK), 2 * ROUNDING) / (1 - game.discount)
     resolution = max(10 * error, 10 * SLACK)
     vertices = pure_minmax(stage) + unit * points[corners(points / size, resolution)]
-    for player, own in enumerate(stage.payoffs.reshape(2, -1)):  # Show 3, and not 2.9999999999999996.
+    for player, table in enumerate(stage.payoffs):  # Show 3, and not 2.9999999999999996.
+        own = np.append(table, 0.0)
         nearest = np.array([own[np.abs(own - value).argmin()] for value in vertices[:, player]])
         close = np.abs(nearest - vertices[:, player]) <= error * size[player] * unit[player]
         vertices[close, player] = nearest[close]

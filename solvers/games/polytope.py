@@ -30,6 +30,7 @@ class Vertices(NamedTuple):
 
 class Polytope:
     def __init__(self, matrix: Exact) -> None:
+        matrix = np.ascontiguousarray(matrix)
         self.rows, self.dimension = matrix.shape
         self._floats = np.asarray(matrix / matrix.max(), dtype=float)
         self._integers = matrix.astype(np.int64) if matrix.max() < 1 << 20 else matrix
@@ -39,20 +40,21 @@ class Polytope:
     def vertices(self, deadline: Deadline) -> Iterator[Vertices]:
         """Every vertex, in batches of one size of support. A degenerate vertex may come more than once."""
         count = self.dimension + self.rows
-        flips = np.packbits(np.eye(count, dtype=bool), axis=1)
-        earlier: set[bytes] = set()
-        layer = {np.packbits(np.arange(count) < self.dimension).tobytes()}
-        while layer:
-            packed = np.frombuffer(b"".join(layer), dtype=np.uint8).reshape(len(layer), -1)
-            every, later = np.unpackbits(packed, axis=1, count=count).view(bool), set()
+        flips = _packed(np.eye(count, dtype=bool))
+        # Sorting is quickest on machine words, which hold a basis of up to 64 labels.
+        key = np.dtype(np.uint64 if count <= 64 else f"S{flips[0].nbytes}")
+        earlier = layer = _packed(np.arange(count)[None] < self.dimension).view(key).ravel()
+        while len(layer):
+            packed, later = layer.view(np.uint64).reshape(len(layer), -1), []
+            every = np.unpackbits(packed.view(np.uint8), axis=1, count=count).view(bool)
             for batch in self.batches(every):
                 if deadline.passed:
                     return
                 labels, leaving = self._pivots(bases := every[batch])
                 yield Vertices(bases, labels)
                 neighbours = packed[batch, None] ^ flips[_indices(bases)] ^ flips[leaving]
-                later.update(neighbours.view(f"V{flips.shape[1]}").ravel().tolist())
-            earlier, layer = layer, later - layer - earlier
+                later.append(_unseen(neighbours.view(key).ravel(), earlier, layer))
+            earlier, layer = layer, _unseen(np.concatenate(later))
         self.complete = True
 
     def batches(self, bases: Bools) -> Iterator[Ints]:
@@ -122,13 +124,13 @@ class Polytope:
         Its rows are `top = inverse(square) @ side` for the support, and `rest - others @ top` for the loose rows.
         """
         unused, tight = bases[:, : self.dimension], bases[:, self.dimension :]
-        order = np.concatenate([_indices(tight), _indices(~tight)], axis=1)[:, :, None]
-        support = matrix[order, _indices(~unused)[:, None]]
+        order = np.concatenate([_indices(tight), _indices(~tight)], axis=1)[:, :, None] * self.dimension
+        support = matrix.take(order + _indices(~unused)[:, None])
         size = support.shape[2]
         sides = [np.ones((*tight.shape, 1), dtype=matrix.dtype)]
         if slopes:
             identity = np.broadcast_to(np.eye(self.rows, size, dtype=matrix.dtype), support.shape)
-            sides += [matrix[order, _indices(unused)[:, None]], identity]
+            sides += [matrix.take(order + _indices(unused)[:, None]), identity]
         side = np.concatenate(sides, axis=2)
         return support[:, :size], side[:, :size], support[:, size:], side[:, size:]
 
@@ -152,4 +154,18 @@ def _exact_rows(tables: Exact, scales: Exact, basic: Ints, nonbasic: Ints) -> In
 
 def _indices(masks: Bools) -> Ints:
     """Where each row is true, for rows that are true equally often."""
-    return np.nonzero(masks)[1].reshape(len(masks), -1)
+    starts: Ints = masks.shape[1] * np.arange(len(masks))[:, None]
+    return np.flatnonzero(masks).reshape(len(masks), -1) - starts
+
+
+def _packed(masks: Bools) -> Exact:
+    return np.packbits(np.pad(masks, ((0, 0), (0, -masks.shape[1] % 64))), axis=1).view(np.uint64)
+
+
+def _unseen(keys: Exact, *seen: Exact) -> Exact:
+    """The distinct keys, sorted, that are in none of the sorted arrays `seen`."""
+    keys = np.sort(keys)
+    keys = np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
+    for known in seen:
+        keys = keys[known.take(np.searchsorted(known, keys), mode="clip") != keys]
+    return keys

@@ -5,6 +5,7 @@ import numpy as np
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.games.numbers import excess
 from mechopt.formulations.games.stage import Game, own_first
+from mechopt.solvers.base import Deadline
 
 
 def temptation(game: Game, player: int) -> Floats:
@@ -26,14 +27,14 @@ def pure_minmax(game: Game) -> Floats:
     return np.array([own.max(axis=player).min() for player, own in enumerate(game.payoffs)])
 
 
-def undominated(game: Game) -> list[Ints]:
+def undominated(game: Game, deadline: Deadline) -> list[Ints]:
     """Each player's actions that survive the repeated removal of any that another always beats.
 
-    No Nash or correlated equilibrium uses the others.
+    No Nash or correlated equilibrium uses the others. At the deadline, some of those may be left.
     """
-    kept = [np.arange(count) for count in game.shape]
+    kept: list[Ints] = [np.arange(count) for count in game.shape]
     player, unchanged = 0, 0
-    while unchanged < len(kept):
+    while unchanged < len(kept) and not deadline.passed:
         own = own_first(game.payoffs[player][np.ix_(*kept)], player)
         # An action that is ever a best reply is safe.
         beaten = [action for action in np.flatnonzero((own < own.max(axis=0)).all(axis=1)) if _beaten(own, action)]
@@ -42,6 +43,6 @@ def undominated(game: Game) -> list[Ints]:
     return kept
 
 
-def _beaten(own: Floats, action: int) -> bool:
+def _beaten(own: Floats, action: np.intp) -> bool:
     rivals = np.flatnonzero((own[:, :8] > own[action, :8]).all(axis=1))  # A few columns rule out most.
     return bool((excess(own[rivals], own[action]) > 0).all(axis=1).any())

@@ -114,7 +114,7 @@ def _target(game: RepeatedGame, time_limit: float | None) -> Found:
     assert solution.trigger is not None
     assert game.target is not None
     sustained = solution.trigger.holds_at(game.discount)
-    return game.stage.payoffs[:, *game.target][None][: int(sustained)], sustained or solution.status == "optimal"
+    return game.stage.at(game.target)[None][: int(sustained)], sustained or solution.status == "optimal"
 
 
 def _perfect(game: RepeatedGame, time_limit: float | None) -> Found:

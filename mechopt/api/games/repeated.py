@@ -88,7 +88,7 @@ class RepeatedSolution(Result):
     def _on_trigger(self, trigger: Trigger) -> list[str]:
         stage, target, binding = self.game.stage, self.game.target, trigger.binding
         assert target is not None
-        subject = f"the target {stage.label(target)}, which pays {amounts(stage.payoffs[:, *target])}"
+        subject = f"the target {stage.label(target)}, which pays {amounts(stage.at(target))}"
         if binding is None:
             return [f"No patience is needed for {subject}: it is an equilibrium of the stage game."]
         strategy = "reversion to a stage equilibrium" if self.game.punishment is None else "this punishment"

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 SOLVERS = ("exact", "extreme", "pure", "best-nash", "correlated", "minmax")
 
 # The default adds the linear programs only while they take a moment.
-_QUICK_COEFFICIENTS = 300_000
+_QUICK_COEFFICIENTS = 60_000
 _MOST_LISTED_PROBABILITIES = 5_000_000
 
 
@@ -70,9 +70,9 @@ def _everything(solution: GameSolution, deadline: Deadline) -> GameSolution:
         notes.append("Mixed equilibria are listed only for two players.")
     if solution.equilibria is None:
         solution = replace(_with_pure(solution), status="pure_only")
-    for solver, size in (("minmax", game.payoffs.size), ("correlated", game.payoffs[0].size * sum(game.shape))):
+    for solver, size in (("minmax", game.payoffs[0].size), ("correlated", game.payoffs[0].size * sum(game.shape))):
         if size > _QUICK_COEFFICIENTS:
-            notes.append(f"At this size, --solver {solver} is a run of its own.")
+            notes.append(f"At this size the {solver} program is left out; ask for it with --solver {solver}.")
         else:
             with noting(notes, f"The {solver} program was not solved"):
                 solution = _with_program(solution, solver, deadline)

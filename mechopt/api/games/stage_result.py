@@ -53,6 +53,7 @@ class GameSolution(Result):
             "pure_equilibria": self.pure_equilibria.tolist(),
             "best_correlated": correlated,
             "minmax": self.minmax and [each.value for each in self.minmax],
+            "guarantees": self.minmax and [each.guarantee.tolist() for each in self.minmax],
             "pure_minmax": pure_minmax(self.game).tolist(),
             "notes": list(self.notes),
         }
@@ -122,7 +123,7 @@ class GameSolution(Result):
             found = counted(len(self.equilibria), "extreme equilibrium", "extreme equilibria")
             complete = self.equilibria.complete
             lines.append(
-                f"{found}, {pure:,} pure (exact)." if complete else f"{found} found so far; there may be more."
+                f"{found}, {pure:,} pure (exact)." if complete else f"{found} found so far. The game has {pure:,} pure."
             )
         elif self.listing == "best":
             proof = "optimal" if self.status == "optimal" else "a lower bound from search"

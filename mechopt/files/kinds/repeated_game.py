@@ -6,7 +6,7 @@ from typing import Any
 from mechopt.files.problems import load_problem
 from mechopt.files.schema import ProblemSchema, parsed
 from mechopt.formulations.errors import InputError, located
-from mechopt.formulations.games.numbers import rational
+from mechopt.formulations.games.numbers import as_written, rational
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Game
 
@@ -34,27 +34,15 @@ def read(document: dict[str, Any], path: Path) -> RepeatedGame:
         raise InputError("stage must name a .nfg file, which takes the place of payoffs, players and actions")
     else:
         stage = load_problem(path.parent / table.stage)
-    for key, profile in (("target", table.target), ("punishment", table.punishment)):
-        with located(key):
-            _require_unambiguous(stage, profile or [])
     with located("discount"):
         discount = rational(table.discount) if isinstance(table.discount, str) else table.discount
     return RepeatedGame(
         stage,
         discount=discount,
-        target=table.target,
-        punishment=table.punishment,
+        target=as_written(table.target),
+        punishment=as_written(table.punishment),
         signals=table.signals,
         signal_names=table.signal_names,
-        alarms=table.alarms,
+        alarms=as_written(table.alarms),
         name=table.name or path.stem,
     )
-
-
-def _require_unambiguous(stage: Game, profile: list[Any]) -> None:
-    """Gambit names actions 1, 2, ..., while a bare number counts from 0."""
-    for names, action in zip(stage.actions, profile, strict=False):
-        if type(action) is int and str(action) in names and names.index(str(action)) != action:
-            raise InputError(
-                f'{action} could be a name or a place counted from 0; write the name in quotes, "{action}"'
-            )
