@@ -8,21 +8,26 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import mechopt as mo
-from tests.support.logs import MARKETS, RULES
+from tests.support.logs import MARKETS, RULES, Market
 
 _LOGS = 200
+_MARKETS = MARKETS | {
+    "reserve, 2 to 5": lambda: Market(stats.uniform(), [2, 3, 4, 5], reserve=0.25),
+    "two peaks, 2": lambda: Market(stats.rv_histogram(([3, 1], [0, 2, 9]), density=False)(), [2]),
+}
 
 
 @pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize("name", MARKETS)
+@pytest.mark.parametrize("name", _MARKETS)
 def test_accuracy(timed, name, rule):
-    market, first = MARKETS[name](), _LOGS * (len(RULES) * list(MARKETS).index(name) + RULES.index(rule))
+    market, first = _MARKETS[name](), _LOGS * (len(RULES) * list(_MARKETS).index(name) + RULES.index(rule))
     seeds = range(first, first + _LOGS)
     (shares, covered), figures = timed(f"{_LOGS} logs: {name}", rule, lambda: market.trials(rule, seeds), rounds=1)
     figures.update(mean=shares.mean(), worst=shares.min(), under_99=(shares < 0.99).sum(), coverage=covered.mean())
-    assert shares.mean() > 0.99
+    assert shares.mean() > (0.99 if name in MARKETS else 0.97)
 
 
 @pytest.fixture(scope="module", params=[10_000, 1_000_000, 10_000_000])

@@ -90,7 +90,8 @@ class Screen:
         if (positive := self.kept & (sizes > 0)).any():
             median, high = np.quantile(sizes[positive], [0.5, 0.99], method="lower")
             absurd = positive & (sizes > high * max(10, (high / median) ** 2))
-            self.drop_auctions(np.bincount(self.auctions, absurd, self.count) > 0, "in an auction with an absurd bid")
+            spoilt = np.bincount(self.auctions, absurd, self.count) > 0
+            self.drop_auctions(spoilt, "in an auction with an absurd bid (see keep_outliers)")
 
     def sizes(self) -> Ints:
         return np.bincount(self.auctions[self.kept], minlength=self.count)

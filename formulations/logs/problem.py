@@ -75,7 +75,8 @@ class BidLog(Problem):
             raise InputError(f"auctions[{codes.argmin()}] is missing")
 
         screen = Screen(codes, sign * money)
-        scale, floor = np.ones(screen.count), np.full(screen.count, np.nan)
+        scale: Floats = np.ones(screen.count)
+        floor: Floats = np.full(screen.count, np.nan)
         if appraisals is not None:
             given = _money("appraisals", appraisals, rows)
             screen.drop(np.isnan(money) & ~np.isnan(given), "with an appraisal and no bid")
@@ -103,6 +104,9 @@ class BidLog(Problem):
         if (usable := np.count_nonzero(screen.sizes() > 1)) < MIN_AUCTIONS:
             lost = "".join(f"; {count:,} rows are {reason}" for reason, count in counts.items())
             raise InputError(f"the log has {usable} auctions with two bids or more, and needs {MIN_AUCTIONS}{lost}")
+        lots = screen.lots(scale, floor)
+        if baseline is not None and sign * baseline < (loosest := lots.floor.min()) - 1e-9 * abs(loosest):
+            raise InputError("the baseline is looser than every existing reserve, so its bids are not in the log")
         vars(self).update(
             name=name,
             rule=rule,
@@ -111,7 +115,7 @@ class BidLog(Problem):
             baseline=baseline,
             rivals=rivals,
             appraised=appraisals is not None,
-            lots=screen.lots(scale, floor),
+            lots=lots,
             set_aside=MappingProxyType(dict(counts)),
         )
 

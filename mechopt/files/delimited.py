@@ -64,7 +64,8 @@ def read_grid(path: Path, wanted: Sequence[str], width: int, encoding: str, only
             raise TooLargeError(f"a table may have at most {MAX_COLUMNS:,} columns")
         keys = set(map(column_key, header if only is None else only))
         kept: dict[int, list[Column]] = {k: [] for k, name in enumerate(header) if column_key(name) in keys}
-        rows, last = [], []
+        rows: list[Ints] = []
+        last: list[tuple[int, list[str]]] = []
         for piece in pd.read_csv(
             source,
             sep=separator,

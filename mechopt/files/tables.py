@@ -1,6 +1,7 @@
 """The one reader of tables, and the one writer."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -156,7 +157,7 @@ class Table:
 
 
 def _cell_key(cell: str) -> str:
-    return " ".join(cell.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", cell).split()).casefold()
 
 
 def read_table(
@@ -188,7 +189,7 @@ def csv_text(table: pd.DataFrame) -> str:
         return _FORMULA.sub(r"\1'", text)
 
     safe = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(inert))
-    return safe.rename(columns=inert).to_csv(index=False, lineterminator="\n")
+    return pd.DataFrame(safe).rename(columns=inert).to_csv(index=False, lineterminator="\n")
 
 
 def write_csv(table: pd.DataFrame, path: PathLike) -> None:

@@ -19,7 +19,8 @@ def gain_curve(log: BidLog, finding: Finding, baseline: str, confidence: str) ->
     axes = figure.subplots()
     # Far past the peak the losses would flatten everything that matters.
     depth = max(3.0, 1.5 * gain.max(), -150 * chosen.share.low, -1.2 * gain[0])
-    shown = slice(min(np.flatnonzero(gain >= -depth)[-1] + 2, len(gain)))
+    start = max(int(((low != 0) | (high != 0)).argmax()) - 1, 0)
+    shown = slice(start, np.flatnonzero(gain >= -depth)[-1] + 2)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.fill_between(reserves[shown], low[shown], high[shown], color=BLUE, alpha=0.18, linewidth=0)
     axes.plot(reserves[shown], gain[shown], color=BLUE)

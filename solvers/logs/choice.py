@@ -34,7 +34,7 @@ def choose(reserves: Floats, shares: Floats, curves: Curves, samples: int, aucti
     for row, top in enumerate(tops):
         for level, slope in enumerate(slopes):
             option = _climb(slope[row], picks[row])
-            objections = [gains[:, top] - gains[:, option]]
+            objections: list[Floats] = [gains[:, top] - gains[:, option]]
             if level and 0 < option < len(margins) - 1:
                 objections += [slopes[level - 1][:, option], -slopes[level - 1][:, option - 1]]
             if not any(beyond_doubt(objection, row) for objection in objections):

@@ -72,7 +72,7 @@ class ReserveSearch:
         if log.procurement:  # No one's cost is negative.
             quantiles = np.minimum(quantiles, 0)
         named = [] if log.baseline is None else [log.sign * log.baseline]
-        reserves = np.unique([*quantiles, fallback, *named])
+        reserves = np.unique([*quantiles, lots.bids.min(), fallback, *named])
         shares = grid[np.minimum(np.searchsorted(quantiles, reserves), len(grid) - 1)]
 
         lowest = int(np.searchsorted(reserves, fallback))

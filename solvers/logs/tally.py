@@ -60,7 +60,8 @@ class Tally:
 
     def shortfall(self, points: Floats, edges: Floats) -> Floats:
         """(resamples, edges) weighted sums of max(edge - point, 0)."""
-        return (edges - edges[0]) * self.below(points, edges) - self.below(points, edges, points - edges[0])
+        counts, sums = self.below(points, edges), self.below(points, edges, points - edges[0])
+        return np.asarray((edges - edges[0]) * counts - sums)
 
     def lone_and_contested(self) -> tuple[list["Tally"], list["Tally"]]:
         """The auctions with one bid and those with more, each as one group or none."""

@@ -26,7 +26,7 @@ def test_every_row_is_used_or_counted_with_its_reason():
         "bettered or repeated by the same bidder": 1,
         "short of the existing reserve": 1,
         "in an auction whose rows disagree on the appraisal": 3,
-        "in an auction with an absurd bid": 3,
+        "in an auction with an absurd bid (see keep_outliers)": 3,
         "in an auction without an appraisal": 1,
     }
     assert sorted(log.lots.bids) == sorted(np.delete(BIDS, [6, 7, 8, 9]))
@@ -51,6 +51,7 @@ def test_unnamed_bidders_are_rivals_in_a_sealed_auction_only():
         ({"rule": "ascending"}, "needs a bidder column"),
         ({"procurement": True}, "needs a fallback"),
         ({"fallback": -1}, "fallback must not be negative"),
+        ({"reserves": 5, "baseline": 0}, "looser than every existing reserve"),
         ({"rivals": "known"}, "first-price logs only"),
         ({"reserves": 50}, "0 auctions.*400 rows are short of the existing reserve"),
         ({"appraisals": [1, 2]}, "one number for each row"),
