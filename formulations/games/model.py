@@ -10,6 +10,7 @@ from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import SolverError, require_choice
 from mechopt.formulations.games.programs import correlated_program, minmax_program, nash_program
 from mechopt.formulations.games.stage import Game, Mixed
+from mechopt.formulations.models.blocks import unit_for
 
 KINDS = ("best-nash", "correlated", "minmax")
 
@@ -25,7 +26,7 @@ class GameModel:
         require_choice("model", kind, KINDS)
         scale = max(np.ptp(own) for own in game.payoffs) or np.abs(game.payoffs).max() or 1.0
         self.game, self.kind = game, kind
-        self.unit = 1.0 if 1e-2 <= scale <= 1e6 else float(10.0 ** np.floor(np.log10(scale)))
+        self.unit = unit_for(scale)
         payoffs = game.payoffs / self.unit
         if kind == "minmax":
             self.program = minmax_program(payoffs, range(len(payoffs)))

@@ -76,10 +76,9 @@ def test_a_set_cut_short_contains_the_true_one():
     assert found.vertices.min(axis=0).tolist() == [3, 3]
 
 
-@pytest.mark.parametrize("discount", [0.5, 0.999])
-def test_rounding_does_not_empty_or_thicken_a_flat_set(discount):
+def test_rounding_does_not_empty_or_thicken_a_flat_set():
     rng = np.random.default_rng(0)
-    for _ in range(60):
+    for discount in (0.5, 0.999) * 75:
         table, scale, shift = rng.random((3, 3)), *rng.random(2) * [9, 100]
         table[0, 1:] += 1
         table[1:, 0] -= 1  # Now the first profile is a saddle point.
