@@ -31,7 +31,9 @@ def to_pyomo(program: Program, name: str) -> Any:
                 )
             ]
             rule = dict(zip(keys(rows.labels), relations, strict=True))
-            model.add_component(rows.name, pyo.Constraint(list(rule), rule=lambda _, *key, rule=rule: rule[key]))
+            model.add_component(
+                rows.name, pyo.Constraint(list(rule), rule=lambda _, *key, rule=rule: rule[key if key[1:] else key[0]])
+            )
         # Zero terms are kept, so that every variable reaches the solver and gets a value.
         objective = LinearExpression(linear_coefs=program.objective.tolist(), linear_vars=_variables(model, program))
         model.add_component(program.objective_name, pyo.Objective(expr=objective, sense=pyo.maximize))
@@ -54,8 +56,9 @@ def solved_point(model: Any, program: Program) -> Floats:
     return np.array([value or 0.0 for value in values], dtype=float).clip(program.lower, program.upper)
 
 
-def keys(labels: Ints) -> list[tuple[int, ...]]:
-    return list(map(tuple, labels.tolist()))
+def keys(labels: Ints) -> list[Any]:
+    """Tuples, or plain numbers for labels of one column, as Pyomo has them."""
+    return list(labels[:, 0].tolist() if labels.shape[1] == 1 else map(tuple, labels.tolist()))
 
 
 def _variables(model: Any, program: Program) -> list[Any]:

@@ -1,7 +1,7 @@
 """Refitting a truthful mechanism under budgets, one bidder's menus at a time.
 
 A bidder who is served in turn cannot be offered what those after it will leave. With the others' outcomes held fixed,
-its best menus are a small part of the LP, and each such step keeps the mechanism truthful and can only raise revenue.
+its best menus are a small part of the LP, and each such step keeps the mechanism truthful.
 """
 
 from dataclasses import replace
@@ -14,8 +14,9 @@ from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import listed_profiles
 from mechopt.formulations.auction.rules import Objective, Rules
 from mechopt.formulations.errors import SolverError
-from mechopt.formulations.mechanisms.base import Mechanism
+from mechopt.formulations.mechanisms.base import Mechanism, Outcome
 from mechopt.solvers.audit.oracle import Oracle
+from mechopt.solvers.audit.tally import net_revenue, net_welfare
 from mechopt.solvers.audit.witness import utilities
 from mechopt.solvers.base import Deadline, Design
 from mechopt.solvers.exact.lazy import optimise
@@ -23,7 +24,8 @@ from mechopt.solvers.learned.repricing import repriceable
 
 MAX_BIDS = 200_000
 
-_SWEEPS = 3
+# Before each sweep, all chances and payments shrink to this share. That stays truthful, and lets supply change hands.
+_KEPT = (1.0, 0.6, 0.75, 0.9, 1.0)
 
 
 def refittable(problem: Auction) -> bool:
@@ -33,21 +35,27 @@ def refittable(problem: Auction) -> bool:
 
 def refit(problem: Auction, mechanism: Mechanism, objective: Objective, deadline: Deadline) -> Mechanism:
     space = DesignSpace(problem, Rules(objective=objective), Symmetry.of(problem, folded=False), problem.value_scale)
-    profiles, reached = listed_profiles(problem, space.folding.profiles), [-np.inf] * len(problem.bidders)
+    profiles = listed_profiles(problem, space.folding.profiles, space.folding.probabilities)
     shares, gains, *lotteries = space.columns()
-    for bidder in list(range(len(problem.bidders))) * _SWEEPS:
-        outcome, held = Oracle(problem, mechanism)(profiles), []
-        for block, now in ((shares, outcome.allocation), (gains, utilities(profiles.values, outcome) / space.unit)):
-            free, now = block.labels[:, 1] == bidder, now.ravel().clip(block.lower, block.upper)
-            held.append(replace(block, lower=np.where(free, block.lower, now), upper=np.where(free, block.upper, now)))
-        try:
-            design = optimise(space, (*held, *lotteries), deadline)
-        except SolverError:  # Rounding in the held outcomes can leave no feasible point, and then they stand.
-            break
-        if not isinstance(design, Design):
-            break
-        mechanism = design.mechanism
-        reached.append(getattr(design, objective))
-        if reached[-1] - reached[-len(problem.bidders)] < 1e-4 * reached[-1]:
-            break
+    net, bidders = net_revenue if objective == "revenue" else net_welfare, len(problem.bidders)
+    outcome = Oracle(problem, mechanism)(profiles)
+    best = float(profiles.weights @ net(problem, profiles, outcome))
+    for sweep, kept in enumerate(_KEPT):
+        outcome = Outcome(outcome.allocation * kept, outcome.payments * kept)
+        for bidder in np.roll(np.arange(bidders), -sweep):
+            held = []
+            for block, now in ((shares, outcome.allocation), (gains, utilities(profiles.values, outcome) / space.unit)):
+                free, now = block.labels[:, 1] == bidder, now.ravel().clip(block.lower, block.upper)
+                held.append(
+                    replace(block, lower=np.where(free, block.lower, now), upper=np.where(free, block.upper, now))
+                )
+            try:
+                design = optimise(space, (*held, *lotteries), deadline)
+            except SolverError:  # Rounding in the held outcomes can leave no feasible point, and then they stand.
+                continue
+            if not isinstance(design, Design):
+                return mechanism
+            outcome = Oracle(problem, design.mechanism)(profiles)
+            if getattr(design, objective) > best:
+                mechanism, best = design.mechanism, getattr(design, objective)
     return mechanism

@@ -25,6 +25,7 @@ from mechopt.solvers.progress import steps
 _POOLED_BIDS, _BATCH_BIDS, _JUDGED_BIDS = 1 << 22, 1 << 14, 1 << 20
 _LISTED_PROFILES = 2048
 _HEAT_STEPS, _FINAL_STEPS = 120, 900
+_SWEPT_PARAMETERS, _MOVES = 60, (0.015, 0.05, 0.15, 0.4)
 
 
 @dataclass
@@ -32,6 +33,11 @@ class _Entrant:
     family: Family
     parameters: Parameters
     curve: list[float] = field(default_factory=list)
+    scales: Floats | float = 1.0
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parameters.values())
 
     def moved(self, change: Floats) -> Parameters:
         ends = np.cumsum([part.size for part in self.parameters.values()])
@@ -49,7 +55,7 @@ class Tournament:
             ((_, listed),) = all_profiles(problem)
             self.batches, self.judged = [listed], listed
         else:
-            sampler, rounds = Sampler(problem), _power_of_two(_BATCH_BIDS / size, 16, 1024)
+            sampler, rounds = Sampler(problem), _power_of_two(_BATCH_BIDS / size, 32, 1024)
             pool = sampler.even(_power_of_two(_POOLED_BIDS / size, 256, 1 << 17), self.rng)
             pool = replace(pool, weights=pool.weights * len(pool) / rounds)
             self.batches = [pool[start : start + rounds] for start in range(0, len(pool), rounds)]
@@ -61,9 +67,12 @@ class Tournament:
         count = _HEAT_STEPS
         while len(entrants) > 1:
             for position, entrant in enumerate(entrants):
+                if count > _HEAT_STEPS or len(entrants) < 5:
+                    self._sweep(entrant)
                 self._climb(entrant, count, (0.06, 0.02), self.deadline.share(0.4 / (len(entrants) - position)))
             entrants, count = sorted(entrants, key=self._score, reverse=True)[: -(-len(entrants) // 3)], 2 * count
-        self._climb(best := entrants[0], _FINAL_STEPS, (0.03, 0.003), self.deadline)
+        self._sweep(best := entrants[0])
+        self._climb(best, _FINAL_STEPS, (0.03, 0.003), self.deadline)
         mechanism = best.family.mechanism(self.market, best.parameters)
         return Design(mechanism, "trained", best.family.method, history={self.objective: np.array(best.curve)})
 
@@ -79,7 +88,7 @@ class Tournament:
             return [plain]
         entrants = []
         for discount, cap in ((0.1, 0.1), (0.4, 0.1), (0.8, 0.2)):
-            parameters = plain.moved(np.zeros(sum(part.size for part in plain.parameters.values())))
+            parameters = plain.moved(np.zeros(plain.size))
             for offer, style in list(enumerate(family.styles))[1:]:
                 parameters[f"offer {offer} level"] -= discount + 0.1 * (style == "blind")
                 parameters["caps"][offer, 0] -= cap * (style != "blind")
@@ -96,10 +105,29 @@ class Tournament:
         level = max(np.linspace(-1, 0.6, 17), key=value)
         return _Entrant(family, start | {"shared level": np.array(max(level + np.linspace(-0.08, 0.08, 9), key=value))})
 
+    def _sweep(self, entrant: _Entrant) -> None:
+        """Search along each parameter in turn, and learn how far it can move before 1% is lost."""
+
+        def value(change: Floats) -> float:
+            mechanism = entrant.family.mechanism(self.market, entrant.moved(change))
+            return sum(self._value(mechanism, batch) for batch in self.batches[:2])
+
+        scales, reached = np.ones(entrant.size), value(np.zeros(entrant.size))
+        for axis, direction in enumerate(np.eye(entrant.size)[: round(_SWEPT_PARAMETERS * self.effort)]):
+            if self.deadline.passed:
+                break
+            found = np.array([[value(sign * move * direction) for sign in (1, -1)] for move in _MOVES])
+            losses = np.maximum.accumulate(reached - found.mean(1))
+            scales[axis] = np.clip(np.interp(0.01 * abs(reached), losses, _MOVES) / 0.07, 0.2, 3)
+            if found.max() > reached + 0.001 * abs(reached):
+                move, side = divmod(int(found.argmax()), 2)
+                entrant.parameters, reached = entrant.moved((1 - 2 * side) * _MOVES[move] * direction), found.max()
+        entrant.scales = scales
+
     def _climb(self, entrant: _Entrant, count: int, widths: tuple[float, float], deadline: Deadline) -> None:
         """Adam on the estimated slope, as the changes narrow. It keeps the start if that is still better."""
         before = _Entrant(entrant.family, entrant.parameters)
-        size, count = sum(part.size for part in entrant.parameters.values()), max(1, round(count * self.effort))
+        size, count = entrant.size, max(1, round(count * self.effort))
         momentum, square, allowed = np.zeros(size), 0.0, deadline.left
         for step in steps("Training offloading mechanisms", count):
             progress = step / count if np.isinf(allowed) else max(step / count, 1 - deadline.left / (allowed or 1))
@@ -109,14 +137,17 @@ class Tournament:
             change, batch = self.rng.normal(size=size), self.batches[self.rng.integers(len(self.batches))]
             up, down = (
                 self._value(
-                    entrant.family.mechanism(self.market, entrant.moved(sign * width / size**0.25 * change)), batch
+                    entrant.family.mechanism(
+                        self.market, entrant.moved(sign * width / size**0.25 * change * entrant.scales)
+                    ),
+                    batch,
                 )
                 for sign in (1, -1)
             )
             momentum = 0.8 * momentum + 0.2 * (up - down) * change
             square += ((up - down) ** 2 - square) * max(0.05, 1 / (step + 1))
             rate = width * (0.03 + 0.15 * (1 + cos(pi * progress)) / 2)
-            entrant.parameters = entrant.moved(rate * momentum / (np.sqrt(square) + 1e-300))
+            entrant.parameters = entrant.moved(rate * entrant.scales * momentum / (np.sqrt(square) + 1e-300))
             entrant.curve.append((up + down) / 2)
         entrant.parameters = max(entrant, before, key=self._score).parameters
 

@@ -63,7 +63,8 @@ class Market:
         requesters, executors = self.kinds
         shapes: dict[str, tuple[int, ...]] = {"level": (), "slopes": (len(self.varying),)}
         if detailed:
-            shapes |= {"executor": (executors,)} | ({"requester": (requesters,)} if requesters > 1 else {})
+            shapes |= {"station": ()} | ({"executor": (executors,)} if executors > 2 else {})
+            shapes |= {"requester": (requesters,)} if requesters > 1 else {}
             shapes |= {"pair": self.kinds} if 1 < requesters <= _MOST_PAIRS // executors else {}
             shapes |= {"station slopes": (len(self.varying),)} if self.problem.capacity_binds else {}
         return {f"{prefix} {name}": np.zeros(shape) for name, shape in shapes.items()}
@@ -75,6 +76,7 @@ class Market:
             return sum((parameters.get(f"{prefix} {name}", 0.0) for prefix in prefixes), np.zeros(shape))
 
         shift = total("pair", *self.kinds) / 2 + total("requester", self.kinds[0])[:, None] + total("executor") / 2
+        shift[:, -1] += total("station")
         coefficients = np.zeros((len(self.start), 5, self.problem.items))
         coefficients[:, self.varying] = (total("slopes") * self.steps * self.spread)[:, None]
         coefficients[:, self.varying, -1] += total("station slopes") * self.steps * self.spread

@@ -66,7 +66,7 @@ def test_run_seats_bids_however_the_file_orders_them(cli, text):
     ("text", "cause"),
     [
         ("auction,a,b\n1,1,1\n1,1,1\n2,1,1\n", "auction 2 has 1 rows"),
-        ("a,b,c\n1,1,1\n1,1,1\n", "sells 2 items"),
+        ("a,b,c\n1,1,1\n1,1,1\n", "each of 2 items"),
         ("1,1\n2,2\n", "no header"),
         ("bidder,a,b\nx,1,1\nx,2,2\n", "twice"),
     ],
@@ -124,7 +124,7 @@ def test_every_example_is_listed_and_loads(cli):
     assert len(names) >= 5
     for name in names:
         Path("copy.toml").write_text(cli("examples", name)[1])
-        assert mo.load_problem("copy.toml").bidders == mo.load_problem(name).bidders
+        assert mo.load_problem("copy.toml").describe() == mo.load_problem(name).describe()
 
 
 def test_help_names_every_solver():

@@ -179,7 +179,7 @@ def test_stored_mechanisms_still_open_and_give_the_same_outcomes(kind, tmp_path)
     mo.save_mechanism(mo.load_mechanism(FIXTURES / f"{kind}.safetensors"), tmp_path / "again")
     mechanism = mo.load_mechanism(tmp_path / "again")
     assert type(mechanism) is KINDS[kind]
-    outcome = mechanism(case["bids"], case["budgets"])
+    outcome = mechanism(case["bids"], case["budgets"], **case.get("tasks", {}))
     assert outcome.allocation == pytest.approx(np.array(case["allocation"]), abs=1e-9)
     assert outcome.payments == pytest.approx(np.array(case["payments"]), abs=1e-9)
 
