@@ -65,8 +65,6 @@ class ClusterGame(EvolutionaryGame):
         if not held.any():
             raise InputError("samples are zero in every population, so there is no data to cover")
         require_count("the number of clusters", len(pools), MAX_CLUSTERS)
-        if len(names := named(clusters or len(pools), "cluster")) != len(pools):
-            raise InputError(f"there are {len(pools)} clusters but {len(names)} names for them")
         if (fixed := signed("fixed_reward", fixed_reward)).shape not in ((), pools.shape):
             raise InputError(f"fixed_reward must be one number, or one for each of the {len(pools)} clusters")
         if owners is not None and not hasattr(owners, "valuation"):
@@ -83,7 +81,7 @@ class ClusterGame(EvolutionaryGame):
             payoff=payoff,
             owners=owners,
         )
-        labels = named(populations or len(held), "population")
+        labels, names = named("population", len(held), populations), named("cluster", len(pools), clusters)
         super().__init__(labels, [names] * len(held), adaptation_rate, start, name)
 
     @property

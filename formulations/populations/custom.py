@@ -1,6 +1,6 @@
 """A game whose payoffs are the user's own function."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,9 +38,9 @@ class PopulationGame(EvolutionaryGame):
     ) -> None:
         if not callable(payoffs):
             raise InputError(f"payoffs must be a function of the shares, not {type(payoffs).__name__}")
-        listed = strategies if isinstance(strategies, Sequence | np.ndarray) else [strategies]
-        names = [named(entry, "strategy") for entry in listed]
-        super().__init__(named(populations or len(names), "population"), names, adaptation_rate, start, name)
+        listed: Any = strategies if isinstance(strategies, Collection) else [strategies]
+        names = [named("strategy", len(e), e) if isinstance(e, Collection) else named("strategy", e) for e in listed]
+        super().__init__(named("population", len(names), populations), names, adaptation_rate, start, name)
         self._keep(function=payoffs)
         with np.errstate(all="ignore"):
             self._keep(vectorised=self._takes_rows())

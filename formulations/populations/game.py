@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import LARGEST_AMOUNT, Bools, Floats, amounts, frozen
-from mechopt.formulations.errors import InputError, TooLargeError
+from mechopt.formulations.errors import InputError, TooLargeError, require_count
 from mechopt.formulations.problem import Problem
 
 MAX_SHARES = 1_000_000
@@ -61,10 +61,6 @@ class EvolutionaryGame(Problem):
         start: Any,
         name: str,
     ) -> None:
-        if not strategies or not all(strategies):
-            raise InputError("a game needs at least one population, and each population at least one strategy")
-        if len(populations) != len(strategies):
-            raise InputError(f"there are {len(strategies)} populations but {len(populations)} names for them")
         if (size := len(strategies) * max(map(len, strategies))) > MAX_SHARES:
             raise TooLargeError(f"populations x strategies is {size:,}; the limit is {MAX_SHARES:,}")
         for names in (populations, *strategies):
@@ -156,29 +152,46 @@ class EvolutionaryGame(Problem):
         return np.asarray(self.advantages(self.states(shares)).max(axis=(-2, -1)).clip(min=0))
 
     @cached_property
-    def _typical(self) -> tuple[Floats, Floats]:
-        states = self.random_states(_PROBES)
-        advantages = self.advantages(states)
-        best = advantages.argmax(axis=-1)[..., None]
-        noise = ROUNDING * np.abs(np.take_along_axis(self.relative_payoffs(states), best, axis=-1))
-        behind = np.take_along_axis(advantages, best, axis=-1) - advantages
-        lead = np.median(np.where(behind > noise, behind, np.inf).min(axis=-1), axis=0)
-        noise = np.median(noise[..., 0], axis=0)
-        # A population that is indifferent everywhere never moves, and any scale serves it.
-        fallback = np.maximum(noise / ROUNDING, lead[lead < np.inf].max(initial=0))
-        return np.where(lead < np.inf, lead, fallback), noise
-
-    @cached_property
     def scale(self) -> Floats:
         """For each population, the typical lead of its best strategy over the next.
 
         Tolerances are fractions of it, so neither units, a constant, nor one ruinous strategy changes an answer.
         """
-        return np.where(self._typical[0] > 0, self._typical[0], 1.0)
+        lead = np.median(self._leads(self.random_states(_PROBES), self._noise), axis=0)
+        # A population that is indifferent everywhere never moves, and any scale serves it.
+        fallback = np.maximum(self._noise / ROUNDING, lead[lead < np.inf].max(initial=0))
+        return np.where(lead < np.inf, lead, np.where(fallback > 0, fallback, 1.0))
 
-    def slack(self, tolerance: float) -> Floats:
-        """For each population, the payoff difference that counts as none: `tolerance` of its scale, or rounding."""
-        return np.maximum(tolerance * self.scale, self._typical[1])
+    def slack(self, tolerance: float, near: Floats | None = None) -> Floats:
+        """For each population, the payoff difference that counts as none: `tolerance` of its scale, or rounding.
+
+        `near` some states, it is smaller if the stakes are, as when the strategy that raised them has died out.
+        """
+        scale = self.scale
+        if near is not None:
+            nearby = near[..., None, :, :] * self._nudges
+            leads = self._leads(nearby / nearby.sum(axis=-1, keepdims=True), np.maximum(self._noise, 1e-12 * scale))
+            scale = np.minimum(scale, leads.max(axis=-2))
+        floor = np.maximum(min(tolerance, ROUNDING) * self.scale, self._noise)
+        return np.asarray(np.maximum(tolerance * scale, floor))
+
+    @cached_property
+    def _nudges(self) -> Floats:
+        return np.exp(np.random.default_rng(0).uniform(-1, 1, (3, *self.available.shape)))
+
+    @cached_property
+    def _noise(self) -> Floats:
+        """The rounding error in each population's best payoff."""
+        states = self.random_states(_PROBES)
+        best = self.advantages(states).argmax(axis=-1)[..., None]
+        payoffs = np.take_along_axis(self.relative_payoffs(states), best, axis=-1)[..., 0]
+        return np.asarray(ROUNDING * np.median(np.abs(payoffs), axis=0))
+
+    def _leads(self, states: Floats, tie: Floats) -> Floats:
+        """By how much each population's best strategy beats the next that is more than `tie` behind."""
+        advantages = np.minimum(self.advantages(states), 1e300)
+        behind = advantages.max(axis=-1, keepdims=True) - advantages
+        return np.asarray(np.where(behind > tie[:, None], behind, np.inf).min(axis=-1))
 
 
 def _padded(shares: Any, width: int) -> Any:
@@ -190,12 +203,11 @@ def _padded(shares: Any, width: int) -> Any:
     return [_padded(part, width) for part in shares]
 
 
-def named(names: int | Sequence[str], noun: str) -> tuple[str, ...]:
-    """The names, or for a count, "noun 1", "noun 2" and so on."""
-    if isinstance(names, int | np.integer):
-        if names > MAX_SHARES:
-            raise TooLargeError(f"{names:,} of {noun!r} are too many; the limit is {MAX_SHARES:,}")
-        return tuple(f"{noun} {position + 1}" for position in range(names))
-    if isinstance(names, str) or not hasattr(names, "__iter__"):
-        raise InputError(f"expected a count or a list with a name for each {noun}, not {names!r:.60}")
-    return tuple(map(str, names))
+def named(noun: str, count: int, names: Iterable[str] | None = None) -> tuple[str, ...]:
+    """`count` names: those given, or "noun 1", "noun 2" and so on."""
+    require_count(f"the {noun} count", count, MAX_SHARES)
+    if names is None:
+        return tuple(f"{noun} {position + 1}" for position in range(count))
+    if isinstance(names, str) or not isinstance(names, Iterable) or len(given := tuple(map(str, names))) != count:
+        raise InputError(f"expected a list of {count} {noun} names, not {names!r:.60}")
+    return given

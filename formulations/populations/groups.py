@@ -85,9 +85,7 @@ class GroupGame(EvolutionaryGame):
         if costs.ndim != 1 or not costs.size:
             raise InputError("cost_per_user must be a list with one number for each group")
         require_count("the number of groups", len(costs), MAX_GROUPS)
-        if len(names := named(groups or len(costs), "group")) != len(costs):
-            raise InputError(f"there are {len(costs)} costs but {len(names)} names of groups")
-        super().__init__(["users"], [names], adaptation_rate, start, name)
+        super().__init__(["users"], [named("group", len(costs), groups)], adaptation_rate, start, name)
         self._keep(users=int(users), accuracy=accuracy, cost_per_user=frozen(costs))
 
     @property

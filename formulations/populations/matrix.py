@@ -41,10 +41,7 @@ class MatrixGame(EvolutionaryGame):
         elif shape[0] != shape[1] or column_strategies is not None:
             raise InputError("one population needs a square matrix; for two populations, give column_payoffs too")
         given = strategies, column_strategies
-        names = [named(labels or len(matrix), "strategy") for labels, matrix in zip(given, matrices, strict=False)]
-        for labels, matrix in zip(names, matrices, strict=True):
-            if len(labels) != len(matrix):
-                raise InputError(f"there are {len(matrix)} strategies but {len(labels)} names for them")
+        names = [named("strategy", len(matrix), labels) for labels, matrix in zip(given, matrices, strict=False)]
         super().__init__(["rows", "columns"] if len(names) > 1 else ["players"], names, adaptation_rate, start, name)
         # A constant added to a column changes no one's choice.
         self._keep(matrices=tuple(map(frozen, matrices)), centred=tuple(frozen(m - m.max(axis=0)) for m in matrices))

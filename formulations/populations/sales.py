@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Bools, Floats, Ints, amounts, chunks, frozen
+from mechopt.formulations.auction.sampling import Sampler
 from mechopt.formulations.errors import InputError, require_count
-from mechopt.formulations.mechanisms.assignment import AssignmentAuction
+from mechopt.formulations.mechanisms.assignment import AssignmentAuction, best_matching
 from mechopt.formulations.mechanisms.base import Mechanism
 from mechopt.formulations.populations.owners import Owners
 
@@ -87,8 +88,8 @@ class SequentialSale(Sale):
 class OneShotSale(Sale):
     """VCG on reported needs, so no owner gains by any lie. A bundle is worth what winning it in order would be.
 
-    Up to 7 clusters, any bundles may form, and welfare is the most possible. More are first packed into one lot
-    for each owner. The packing ignores the reports, which keeps the sale truthful.
+    Up to 7 clusters, any bundles may form, and welfare is the most possible. More are first packed into lots, of
+    which an owner wins at most one. The packing ignores the reports, which keeps the sale truthful.
     """
 
     @property
@@ -98,7 +99,8 @@ class OneShotSale(Sale):
     @property
     def width(self) -> int:
         """Roughly the work of one sale."""
-        return int(3 ** len(self.order) * (len(self.order) + 1) if self.efficient else 20 * len(self._bundles) ** 2)
+        count = len(self.order)
+        return min(count + 1, len(self.owners)) * int(3**count if self.efficient else 20 * count)
 
     def clear(self, needs: Floats) -> SaleOutcome:
         outcome, bundles = self._unsold(needs), self._bundles
@@ -106,7 +108,7 @@ class OneShotSale(Sale):
         top = np.argsort(-needs, axis=1, kind="stable")[:, : len(self.order) + 1]
         for part in chunks(len(needs), self.width, 1 << 19):
             sales, owners = np.arange(len(needs))[part, None], top[part]
-            values = self._bundle_values(needs[sales, owners])
+            values = self._bundle_values(needs[sales, owners], bundles)
             chosen, payments = _best_bundles(values) if self.efficient else _best_lots(values)
             won = np.take_along_axis(values, chosen[..., None], axis=2)[..., 0]
             payments = payments.clip(0, won)
@@ -123,15 +125,28 @@ class OneShotSale(Sale):
         count = len(self.order)
         if self.efficient:
             return np.asarray(np.arange(1 << count)[:, None] >> np.arange(count) & 1 > 0)
-        lots = np.zeros((min(count, len(self.owners)) + 1, count), dtype=bool)
-        for cluster in range(count):
-            lots[1 + (lots[1:] @ self.coverage[self.order]).argmin(), cluster] = True
+        # Fewer lots go to needier owners, and more meet more needs. The prior decides, and never the reports.
+        needs = np.sort(Sampler(self.owners.needs).plain(32, np.random.default_rng(0)).values[..., 0])[:, ::-1]
+        choices = np.unique(np.geomspace(1, min(count, len(self.owners)), 10).round().astype(int))
+
+        def welfare(lots: Bools) -> float:
+            values = self._bundle_values(needs[:, : len(lots) - 1], lots[1:])
+            return float((best_matching(values) * values).sum())
+
+        return max(map(self._packed, choices), key=welfare)
+
+    def _packed(self, count: int) -> Bools:
+        """The empty bundle, then `count` lots of nearly equal coverage."""
+        lots, totals = np.zeros((count + 1, len(self.order)), dtype=bool), np.zeros(count)
+        for cluster, coverage in enumerate(self.coverage[self.order]):
+            lots[1 + (smallest := totals.argmin()), cluster] = True
+            totals[smallest] += coverage
         return lots
 
-    def _bundle_values(self, needs: Floats) -> Floats:
+    def _bundle_values(self, needs: Floats, bundles: Bools) -> Floats:
         """(sales, owners, bundles)."""
-        values, left = np.zeros((*needs.shape, len(self._bundles))), np.repeat(needs[..., None], len(self._bundles), -1)
-        for holds, coverage in zip(self._bundles.T, self.coverage[self.order], strict=True):
+        values, left = np.zeros((*needs.shape, len(bundles))), np.repeat(needs[..., None], len(bundles), axis=-1)
+        for holds, coverage in zip(bundles.T, self.coverage[self.order], strict=True):
             values[..., holds] += self.owners.value(left[..., holds], coverage)
             left[..., holds] -= coverage
         return values
@@ -154,8 +169,9 @@ def _best_bundles(values: Floats) -> tuple[Ints, Floats]:
         totals = best[:, whole ^ own] + values[:, owner, own]
         return np.asarray(np.maximum.reduceat(totals, np.searchsorted(whole, masks), axis=1))
 
-    before = list(accumulate(range(owners - 1), with_owner, initial=np.zeros((sales, count))))
-    after = list(accumulate(range(owners - 1, 0, -1), with_owner, initial=np.zeros((sales, count))))[::-1]
+    nobody: Floats = np.zeros((sales, count))
+    before = list(accumulate(range(owners - 1), with_owner, initial=nobody))
+    after = list(accumulate(range(owners - 1, 0, -1), with_owner, initial=nobody))[::-1]
     chosen, left = np.zeros((sales, owners), dtype=int), np.full((sales, 1), count - 1)
     for owner in reversed(range(owners)):
         totals = before[owner][rows[:, None], left & ~masks] + values[:, owner]

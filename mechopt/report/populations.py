@@ -65,7 +65,9 @@ def draw_lines(axes: Axes, x: ArrayLike, lines: Mapping[str, ArrayLike], legend:
     handles = [axes.plot(x, line, _DASHES[index % 4], linewidth=1.5)[0] for index, (_, line) in enumerate(shown)]
     if legend:
         heading = f"{len(shown)} of {len(lines)}" if len(lines) > len(shown) else None
-        axes.legend(handles, [label[:30] for label, _ in shown], fontsize=8, title=heading)
+        axes.legend(
+            handles, [label[:30] for label, _ in shown], fontsize=8, title=heading, frameon=True, edgecolor="none"
+        )
 
 
 @styled()
@@ -141,7 +143,7 @@ def basin_map(game: EvolutionaryGame, basins: Basins) -> Figure:
             axes.plot(*_project(game, starts[members]), ".", color=colour, label=f"{members.mean():.1%}{label}")
     for end, colour in zip(basins.attractors, colours, strict=False):
         axes.plot(*_project(game, end), "*", color=colour, markersize=15, markeredgecolor=INK, clip_on=False, zorder=3)
-    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), fontsize=8, title="of the starts")
+    figure.legend(loc="outside right upper", fontsize=8, title="of the starts")
     return figure
 
 
@@ -163,7 +165,7 @@ def _frame(axes: Axes, game: EvolutionaryGame) -> None:
         axes.fill(*_CORNERS.T, facecolor="none", edgecolor=GREY)
         for corner, name in zip(_CORNERS, game.strategies[0], strict=True):
             axes.annotate(name[:20], corner, (0, 9 if corner[1] else -17), textcoords="offset points", ha="center")
-        axes.set_aspect("equal")
+        axes.set(aspect="equal", xlim=(-0.14, 1.14))
         axes.set_axis_off()
         return
     across, up = (f"{game.populations[m][:24]}: share of {game.strategies[m][j][:24]}" for m, j in _two_shares(game))

@@ -46,7 +46,11 @@ class PotentialMaximiser:
         terms, deadline = Potential.of(game), Deadline(self.time_limit)
         with np.errstate(all="ignore"):
             near = _by_cvxpy(game, deadline) if self.method == "cvxpy" else _interior_point(terms, deadline)
-            shares = _finish(terms, near, deadline)
+            shares = _finish(terms, near * (_weight(terms, near) > _shortfalls(terms, near)[0]), _ROUNDS, deadline)
+            # An unused cluster that exactly ties keeps a share near the root of the tolerance. Try without those.
+            if (traces := (shares > 0) & (_weight(terms, shares) < 1e-4)).any():
+                cleaner = _finish(terms, shares * ~traces, 6, deadline)
+                shares = cleaner if _relative_gap(terms, cleaner) <= 10 * _ROUNDING else shares
             if not (gap := _relative_gap(terms, shares)) <= CERTIFIED:
                 remedy = "allow more time" if deadline.passed else "try another --solver"
                 raise SolverError(f"no equilibrium was certified: the relative Nash gap is {gap:.2g}; {remedy}")
@@ -147,14 +151,13 @@ def _weight(terms: Potential, shares: Floats) -> Floats:
     return np.asarray(np.maximum(shares, of_data * (terms.pool > 0)))
 
 
-def _finish(terms: Potential, shares: Floats, deadline: Deadline) -> Floats:
-    """Drop the shares that are vanishing, and make the rest tie exactly by proximal Newton steps.
+def _finish(terms: Potential, shares: Floats, rounds: int, deadline: Deadline) -> Floats:
+    """Make the clusters in use tie exactly by proximal Newton steps, dropping and adding clusters as needed.
 
     Each step is the shortest that serves, so where equilibria form a set this stays near its centre.
     """
-    shares = np.where(_weight(terms, shares) > _shortfalls(terms, shares)[0], shares, 0.0)
     best, least = shares, np.inf
-    for attempt in range(_ROUNDS):
+    for attempt in range(rounds):
         shares = shares / shares.sum(axis=1, keepdims=True)
         if (gap := _relative_gap(terms, shares)) < least:
             best, least = shares, gap

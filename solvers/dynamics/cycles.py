@@ -6,6 +6,8 @@ from mechopt.formulations.arrays import Bools, Floats
 from mechopt.solvers.dynamics.flow import Flow
 
 _CLOSED = 1e-6
+# Motion this small is the integrator's own, across a jump in the payoffs.
+_CHATTER = 1e-7
 _COMMON, _VANISHING = -6.0, -40.0
 _FIRST_WINDOW, _LONG_ENOUGH = 32, 16_384
 
@@ -45,6 +47,7 @@ class CycleWatch:
         self._gaining = growth > 0
         if self._steps >= _FIRST_WINDOW and self._steps.bit_count() == 1:
             self._anchor, self._anchor_shares, self._normal, self._anchor_time = logs, shares, growth, self._flow.time
+            self._turns[:, 0] *= self._reach > _CHATTER
             self._side[:] = self._reach[:] = self._highest[:] = 0
             cycling |= self.circling() & (self._steps >= _LONG_ENOUGH)
             for windows in (self._peaks, self._turns):
@@ -73,7 +76,7 @@ class CycleWatch:
                 change = np.einsum("tr,trps->rps", weights, logs - self._anchor[rows])
                 # A share may end lower only if it was negligible all the way round.
                 miss = np.maximum(change, -change * self._highest[rows]).max(axis=(1, 2))
-                closed[rows] = miss <= _CLOSED * self._reach[rows]
+                closed[rows] = (miss <= _CLOSED * self._reach[rows]) & (self._reach[rows] > _CHATTER)
                 self.period[rows] = np.where(closed[rows], times @ weights - self._anchor_time, np.nan)
         return closed
 

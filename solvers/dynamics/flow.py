@@ -57,7 +57,7 @@ class Flow:
         self._begin(self._solver.t, logs)
 
     def logs(self) -> Floats:
-        return _by_start(self._solver.y.reshape(self.present.shape))
+        return np.asarray(_by_start(self._solver.y.reshape(self.present.shape)))
 
     def logs_at(self, times: Floats) -> Floats:
         """(times, starts, populations, strategies), for times within the last step."""
@@ -84,7 +84,8 @@ class Flow:
         from scipy.integrate import DOP853, LSODA
 
         self._interior = bool(self.present.all())
-        problem: Any = self._field, clock, logs.ravel(), self._end
+        field: Any = self._field
+        problem = field, clock, logs.ravel().astype(np.float64), self._end
         band, accuracy = self.game.available.size - 1, self._accuracy
         self._solver: Any
         if band < _WIDEST_BAND:

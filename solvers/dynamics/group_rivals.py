@@ -27,7 +27,8 @@ def clustered_shares(game: GroupGame, method: Clustering, draws: int, seed: int,
     rng, groups, users = np.random.default_rng(seed), len(game.groups), min(game.users, MAX_LOCATIONS)
     if users <= groups:
         raise NotApplicableError(f"{method} clustering needs more located users than groups")
-    rank, splits = np.argsort(np.argsort(game.cost_per_user, kind="stable")), []
+    rank = np.argsort(np.argsort(game.cost_per_user, kind="stable"))
+    splits: list[Floats] = []
     while len(splits) < (2 if deadline.passed else draws):
         model = (KMeans if method == "k-means" else SpectralClustering)(groups, random_state=len(splits))
         with warnings.catch_warnings(action="ignore", category=UserWarning):

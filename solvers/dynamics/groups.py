@@ -70,7 +70,7 @@ class _Curves:
         """
         shares, large = np.exp(self.log_shares(choices, drops)), self.branch[choices] > 0
         slopes = shares / np.maximum(np.abs(shares * self.steepness - 1), 1e-100)
-        return np.array([shares * large, shares * ~large, slopes * large, -slopes * ~large]).sum(axis=2)
+        return np.asarray(np.sum([shares * large, shares * ~large, slopes * large, -slopes * ~large], axis=2))
 
 
 def _log_size(drop: Floats, large: Bools) -> Floats:
@@ -80,7 +80,7 @@ def _log_size(drop: Floats, large: Bools) -> Floats:
     for _ in range(6):
         slope = np.expm1(root)
         root = root - np.divide(slope - root - drop, slope, out=np.zeros_like(root), where=near > 1e-8)
-    return root
+    return np.asarray(root)
 
 
 def _roots(curves: _Curves) -> tuple[Ints, Floats]:

@@ -6,7 +6,7 @@ from mechopt.formulations.arrays import Bools, Floats
 from mechopt.formulations.populations.game import EvolutionaryGame
 from mechopt.solvers.dynamics.stability import free_shares
 
-_STEP = 1e-6
+_STEP, _EXACT = 1e-6, 1e-12
 _ROUNDS = 40
 _LARGEST_MOVE, _FARTHEST = 2.0, 320.0
 _WIDEST = 1_200
@@ -19,7 +19,7 @@ def equalise(game: EvolutionaryGame, used: Bools, guesses: Floats) -> Floats:
     step where the solutions form a continuum.
     """
     population, strategy, reference = free_shares(guesses[0], used)
-    scale, slack = game.scale[population], (game.slack(1e-12) / game.scale)[population]
+    scale, slack = game.scale[population], (game.slack(_EXACT) / game.scale)[population]
 
     def shares_at(ratios: Floats) -> Floats:
         weights = np.tile(used.astype(float), (*ratios.shape[:-1], 1, 1))
@@ -34,7 +34,9 @@ def equalise(game: EvolutionaryGame, used: Bools, guesses: Floats) -> Floats:
     found = []
     for _ in range(_ROUNDS):
         residuals = residuals_at(ratios)
-        solved = (np.abs(residuals) <= slack).all(axis=1)
+        if (solved := np.asarray((np.abs(residuals) <= slack).all(axis=1))).any():
+            local = game.slack(_EXACT, shares_at(ratios[solved])) / game.scale
+            solved[solved] = (np.abs(residuals[solved]) <= local[:, population]).all(axis=1)
         found.append(ratios[solved])
         ratios, residuals = ratios[~solved], residuals[~solved]
         if not len(ratios):
@@ -47,14 +49,22 @@ def equalise(game: EvolutionaryGame, used: Bools, guesses: Floats) -> Floats:
     return shares_at(np.concatenate(found))
 
 
+def is_equilibrium(game: EvolutionaryGame, shares: Floats) -> bool:
+    """Whether every strategy in use is a best reply, to rounding or nearly."""
+    advantages = game.advantages(shares)
+    return bool(
+        (np.where(shares > 0, np.abs(advantages), advantages) <= game.slack(10 * _EXACT, shares)[:, None]).all()
+    )
+
+
 def refine(game: EvolutionaryGame, shares: Floats) -> Floats:
     """The equilibrium that a converged trajectory is nearing, to rounding, or `shares` if that cannot be had."""
-    advantages, slack = game.advantages(shares), game.slack(1e-10)[:, None]
-    for floor in (1e-4, 1e-8, 0.0):
-        used = (shares > floor) | ((shares > 0) & (floor < 1e-4) & (advantages > -game.slack(1e-5)[:, None]))
+    tying = game.advantages(shares) > -game.slack(1e-5, shares)[:, None]
+    for floor in (1e-3, 1e-8, 0.0):
+        used = (shares > floor) | ((shares > 0) & (floor < 1e-3) & tying)
         if used.sum() > _WIDEST or not used.any(axis=1).all():
             continue
         for exact in equalise(game, used, shares[None]):
-            if np.abs(exact - shares).max() < 1e-3 and (game.advantages(exact) <= slack).all():
+            if np.abs(exact - shares).max() < 1e-3 and is_equilibrium(game, exact):
                 return np.asarray(exact)
     return shares

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mechopt.formulations.arrays import Floats, Ints, amounts, chunks
+from mechopt.formulations.arrays import Bools, Floats, Ints, amounts, chunks
 from mechopt.formulations.errors import InputError, SolverError, TooLargeError, require_count, require_positive
 from mechopt.formulations.populations.game import EvolutionaryGame
 from mechopt.solvers.base import Deadline
@@ -22,7 +22,7 @@ from mechopt.solvers.dynamics.flow import Flow
 MAX_TRACED = 200_000_000
 
 # In units of the time in which the slowest population answers a typical difference in payoffs.
-_HORIZON = 1e9
+_HORIZON = 1e15
 _LONG_RUN = 4_096
 
 
@@ -107,6 +107,8 @@ class Replicator:
             shares = flow.shares(logs)
             advantages = game.advantages(shares)
             gaining = advantages > slack
+            if (near := running & ~(gaining & flow.present).any(axis=(1, 2))).any():
+                gaining[near] = self._still_gaining(game, shares[near], advantages[near])
             resting = ~(gaining & flow.present).any(axis=(1, 2))
             cycling = watch.observe(logs, shares, advantages, running)
             last = step == self.max_steps or flow.finished or deadline.passed
@@ -127,6 +129,12 @@ class Replicator:
             if step == _LONG_RUN:
                 flow.sharpen()
             flow.step()
+
+    def _still_gaining(self, game: EvolutionaryGame, shares: Floats, advantages: Floats) -> Bools:
+        """A closer look at states that seem settled: by the local stakes, and once the dying shares have faded."""
+        slack = game.slack(self.tolerance, shares)[..., None]
+        faded = shares * np.where((advantages < -1e4 * slack) & (shares < 1e-3), 1e-6, 1.0)
+        return np.asarray(np.maximum(advantages, game.advantages(faded / faded.sum(axis=-1, keepdims=True))) > slack)
 
 
 def _batches(game: EvolutionaryGame, count: int) -> Iterator[slice]:

@@ -88,13 +88,14 @@ def _solved(game: MatrixGame, used: Bools) -> tuple[list[RestPoint], bool]:
 
 def _sought(game: EvolutionaryGame, used: Bools, guesses: Floats) -> tuple[list[RestPoint], bool]:
     """Newton's method from each guess. Of the points with a zero eigenvalue, one Nash and one other are kept."""
-    found, points, flat = equalise(game, used, guesses), [], {}
+    found, points = equalise(game, used, guesses), []
+    flat: dict[bool, list[RestPoint]] = {}
     least = 1e-6 * (game.adaptation_rate * game.scale).min()
     while len(found):
         point = classify(game, found[0])
         found = found[np.abs(np.log(found[:, used] / found[0, used])).max(axis=1) > 1e-4]
         if (np.abs(point.eigenvalues) > least).all() or used.sum() == len(used):
             points.append(point)
-        elif point.shares[used].min() > 1e-5:  # Otherwise it has crept up on a point of a smaller face.
+        elif point.shares[used].min() > 1e-4:  # Otherwise it has crept up on a point of a smaller face.
             flat.setdefault(point.nash, []).append(point)
     return points + [alike[0] for alike in flat.values()], sum(map(len, flat.values())) <= 1

@@ -1,6 +1,6 @@
 """Designing the auctions in which clusters are sold, and measuring them all on the same needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from mechopt.formulations.auction.sampling import Sampler
 from mechopt.formulations.mechanisms.base import Mechanism
 from mechopt.formulations.populations.owners import Owners
 from mechopt.formulations.populations.sales import OneShotSale, Sale, SaleOutcome, SequentialSale
-from mechopt.formulations.priors.finite import Finite
+from mechopt.formulations.priors.finite import samples
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.baselines import Myerson, SecondPrice
 from mechopt.solvers.learned.learners import MyersonNet
@@ -51,11 +51,14 @@ class SaleFigures:
     waiting: Waiting | None
 
 
-def sell(coverage: ArrayLike, owners: Owners, learner: MyersonNet | None, seed: int = 0) -> list[SaleFigures]:
+def sell(
+    coverage: ArrayLike, owners: Owners, learner: MyersonNet | None, seed: int, effort: float
+) -> list[SaleFigures]:
     """Second price, Myerson's auction and (given a learner) MyersonNet in sequence, then the one-shot sale.
 
     Myerson's auction is optimal, and its revenue exact, in the first round. Later it keeps the rule that suits
     owners who have won nothing, while MyersonNet trains afresh on the needs that its earlier rounds leave.
+    `effort` multiplies the number of simulated sales, at most tenfold.
     """
     at_once, rng = OneShotSale(coverage, owners), np.random.default_rng([seed, 3])
     sizes = at_once.coverage[at_once.order].tolist()
@@ -70,14 +73,16 @@ def sell(coverage: ArrayLike, owners: Owners, learner: MyersonNet | None, seed: 
     if learner is not None:
         sales["MyersonNet"] = _trained(at_once, learner, rng)
 
-    needs = _draw(owners, int(np.clip(4e6 / len(owners) / len(sizes), 512, 1 << 17)), rng)
+    needs = _draw(owners, int(np.clip(min(effort, 10) * min(4e6 / len(owners) / len(sizes), 1 << 17), 512, None)), rng)
     outcomes, first = {name: sale.clear(needs) for name, sale in sales.items()}, at_once.order[0]
     figures = []
     for name, sale in sales.items():
         # In the first round, only the difference from a revenue that is known exactly is left to sampling.
         known, prices = name if name in exact else "Myerson", outcomes[name].prices.copy()
         prices[:, first] = exact[known] + (prices[:, first] - outcomes[known].prices[:, first])
-        figures.append(_figures(name, sale, outcomes[name]._replace(prices=prices), _waiting(sale, needs)))
+        figures.append(
+            _figures(name, sale, outcomes[name]._replace(prices=prices), _waiting(sale, needs), name in exact)
+        )
     fewer = needs[: max(512, 50_000_000 // at_once.width)]
     return [*figures, _figures("one-shot VCG", at_once, at_once.clear(fewer), None)]
 
@@ -88,37 +93,40 @@ def _draw(owners: Owners, count: int, rng: np.random.Generator) -> Floats:
 
 def _trained(layout: Sale, learner: MyersonNet, rng: np.random.Generator) -> SequentialSale:
     owners, deadline, rounds = layout.owners, Deadline(learner.time_limit), len(layout.order)
-    needs, effort = _draw(owners, min(1 << 15, (1 << 19) // len(owners)), rng), learner.effort
+    needs = _draw(owners, min(1 << 15, (1 << 19) // len(owners)), rng)
     auctions: list[Mechanism] = []
     for position, coverage in enumerate(layout.coverage[layout.order]):
-        bids = owners.value(needs, coverage)[..., None]
-        problem = owners.opening_auction(coverage)
-        if position:
-            problem = Auction(items=1, prior=Finite(bids, observations=len(bids)))
         if deadline.passed and auctions:
             auctions.append(auctions[-1])
-        else:
-            settings = MyersonNet(
-                seed=learner.seed + position,
-                device=learner.device,
-                effort=effort * min(1, _FULLY_TRAINED_ROUNDS / rounds),
-                time_limit=learner.time_limit and max(deadline.left / (rounds - position), 1e-3),
-                any_bid=True,
-            )
-            auctions.append(settings.fit(problem).mechanism)
+            continue
+        bids = owners.value(needs, coverage)[..., None]
+        problem = Auction(items=1, prior=samples(bids)) if position else owners.opening_auction(coverage)
+        settings = replace(
+            learner,
+            seed=learner.seed + position,
+            effort=learner.effort * min(1, _FULLY_TRAINED_ROUNDS / rounds),
+            time_limit=learner.time_limit and max(deadline.left / (rounds - position), 1e-3),
+            any_bid=True,
+        )
+        auctions.append(settings.fit(problem).mechanism)
         needs = needs - coverage * (auctions[-1](bids).allocation * bids > 0)[..., 0]
     return SequentialSale(layout.coverage, owners, auctions)
 
 
 def _mean_and_error(draws: Floats) -> tuple[Floats, Floats]:
-    shifted = draws - draws[0]  # So that a constant has an error of exactly zero.
-    return draws[0] + shifted.mean(axis=0), shifted.std(axis=0, ddof=1) / np.sqrt(len(draws))
+    """Draws that all agree prove nothing exact, so the error is at least what one more draw could change."""
+    error = draws.std(axis=0, ddof=1) / np.sqrt(len(draws))
+    return draws[0] + (draws - draws[0]).mean(axis=0), np.maximum(error, np.abs(draws).max(axis=0) / len(draws))
 
 
-def _figures(name: str, sale: Sale, outcome: SaleOutcome, waiting: Waiting | None) -> SaleFigures:
+def _figures(name: str, sale: Sale, outcome: SaleOutcome, waiting: Waiting | None, exact: bool = False) -> SaleFigures:
+    """`exact` says that the first round's prices stand for its exact revenue."""
+    revenues, errors = _mean_and_error(outcome.prices)
+    errors[sale.order[0]] *= not exact
     totals = _mean_and_error(np.column_stack([outcome.prices.sum(axis=1), outcome.values.sum(axis=1)]))
     (revenue, welfare), (revenue_se, welfare_se) = (part.tolist() for part in totals)
-    return SaleFigures(name, sale, *_mean_and_error(outcome.prices), revenue, revenue_se, welfare, welfare_se, waiting)
+    revenue_se *= bool(errors.any())
+    return SaleFigures(name, sale, revenues, errors, revenue, revenue_se, welfare, welfare_se, waiting)
 
 
 def _waiting(sale: SequentialSale, needs: Floats) -> Waiting | None:

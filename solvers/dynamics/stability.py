@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mechopt.formulations.arrays import Bools, Floats, Ints, chunks
 from mechopt.formulations.errors import InputError, require_count
-from mechopt.formulations.populations.game import EvolutionaryGame
+from mechopt.formulations.populations.game import ROUNDING, EvolutionaryGame
 
 Stability = Literal["stable", "neutral", "saddle", "unstable"]
 
@@ -56,7 +56,7 @@ def classify(game: EvolutionaryGame, shares: Any) -> RestPoint:
     """
     state = game.state(shares)
     advantages, rates = game.advantages(state), np.broadcast_to(game.adaptation_rate[:, None], state.shape)
-    if (np.abs(state * np.where(state > 0, advantages, 0.0)) > game.slack(1e-5)[:, None]).any():
+    if (np.abs(state * np.where(state > 0, advantages, 0.0)) > game.slack(1e-5, state)[:, None]).any():
         raise InputError("these shares are not a rest point: the strategies in use do not pay alike")
     population, strategy, reference = free_shares(state, state > 0)
     require_count("the number of shares in use", len(strategy), MAX_DIMENSION, least=0)
@@ -70,9 +70,9 @@ def classify(game: EvolutionaryGame, shares: Any) -> RestPoint:
         jacobian[:, columns] += np.tensordot(_WEIGHTS, game.advantages(nearby)[..., population, strategy], 1).T / _STEP
     unused = game.available & (state == 0)
     eigenvalues = np.linalg.eigvals(rates[population, strategy, None] * jacobian)
-    slack = game.slack(TOLERANCE)[:, None]
+    slack = game.slack(TOLERANCE, state)[:, None]
     # Differencing magnifies the rounding in the payoffs.
-    blur = np.maximum(slack, game.slack(0)[:, None] / _STEP / 16) * rates
+    blur = np.maximum(slack, game.slack(ROUNDING)[:, None] / _STEP / 8) * rates
     signs = np.concatenate(
         [
             np.sign(eigenvalues.real) * (np.abs(eigenvalues.real) > blur[population, strategy].min(initial=np.inf)),

@@ -27,13 +27,13 @@ _NOTES = (
     "(0.2, 0.8) they end at (0.4, 0.4). We use the weighted mean.",
     "The equilibrium is not unique. An empty group has an accuracy of minus infinity, so everyone in one group is "
     "stable too. At the paper's costs those basins are smaller than one user; at a tenth of them they matter.",
-    "Nothing in Table 1 tells the groups apart, so its only stable split is even. The shares 0.56 and 0.44 need "
+    "Nothing in Table 1 tells the groups apart, so a stable split between them is even. The shares 0.56 and 0.44 need "
     "unequal costs, and the panel that shows them is a fit, not a prediction.",
     "More users converge sooner, not later as Fig. 4 has it, unless the adaptation rate falls with their number.",
     "The paper gives no rule for Fig. 5. Ours is exponential weights, with each user counting itself in a group.",
     "The paper gives no adaptation rate, CPU frequency or cost weights. We use a rate of 1 and the 0.02 of "
     "communication alone. Its third start repeats the first, so we use 0.2, 0.3 and 0.8.",
-    "The accuracy curve passes 1 above 84 users in a group, and from about 100 users in all the profit is negative.",
+    "The accuracy curve passes 1 above 84 users in a group, and by 100 users in all the profit is negative.",
     "Fig. 7 sums all users' payoffs. An equilibrium need not maximise that sum, so the planner's optimum is beside it.",
 )
 
@@ -101,10 +101,10 @@ def _profits(charts: Charts, run: Run) -> None:
                 totals.setdefault(name, []).append(game.total_profit(shares))
         means = {name: np.mean(profits, axis=1) for name, profits in totals.items()}
         panels[title] = _USERS, means
-        panels[f"{title}: less the equilibrium"] = _USERS, {k: v - means["equilibrium"] for k, v in means.items()}
+        panels[f"{title}: difference"] = _USERS, {k: v - means["equilibrium"] for k, v in means.items()}
     for name, profits in totals.items():
         error = float(np.std(profits[2], ddof=1) / draws**0.5) if len(profits[2]) > 1 else 0.0
         paper, basis = "highest" * (name == "equilibrium"), f"mean of {draws} maps" if error else "exact"
         value = float(means[name][2])
         charts.claim(f"total profit, 100 users, fitted costs: {name}", paper, amount(value, error, 6), basis, value)
-    charts.draw(7, "Total profit of the equilibrium, a planner, and clustering by location.", "users", "profit", panels)
+    charts.draw(7, "Total profit, and its difference from that of the equilibrium.", "users", "profit", panels)

@@ -92,7 +92,7 @@ class ClusterSolution(GameSolution):
             shares = [self._share_text(population, cluster) for population in range(min(4, len(self.shares)))]
             rows.append([name, f"{self.coverage[cluster]:.7g}", f"{self.load[cluster]:.5g}", *shares])
         rows, more = shortened(rows, "clusters")
-        header = ["cluster", "coverage", "load", *(f"share of {name[:20]}" for name in game.populations[:4])]
+        header = ["cluster", "coverage", "load", *(f"share of population {index + 1}" for index in range(len(shares)))]
         summary = [*self._summary(), f"Mean payoff in each population: {numbers(self.mean_payoffs, MOST_ROWS)}"]
         return Page(game.name, summary, header, rows, [*more, *self._notes()])
 

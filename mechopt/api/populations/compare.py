@@ -71,7 +71,7 @@ class GameComparison(Result):
         return records
 
     def to_dict(self) -> dict[str, Any]:
-        answer = self.solution.to_dict() | {"seconds": self.seconds, "rows": self.records()}
+        answer: dict[str, Any] = self.solution.to_dict() | {"seconds": self.seconds, "rows": self.records()}
         if (basins := self.basins) is not None:
             parts = zip(basins.attractors, basins.fractions.tolist(), basins.fractions_se.tolist(), strict=True)
             game = self.solution.problem
@@ -88,11 +88,11 @@ class GameComparison(Result):
         game, solved, rows = self.solution.problem, self.solution.page(), []
         for row in self.rows:
             end = numbers(game.coverage(row.shares), 3) if isinstance(game, ClusterGame) else numbers(row.shares[0], 3)
-            profit = [] if row.total_profit is None else [amount(row.total_profit, row.total_profit_se, 6)]
-            figures = f"{row.nash_gap:.2g}", f"{row.distance:.2g}", *profit, f"{row.seconds:.3f}"
+            total = [] if row.total_profit is None else [amount(row.total_profit, row.total_profit_se, 6)]
+            figures = [f"{row.nash_gap:.2g}", f"{row.distance:.2g}", *total, f"{row.seconds:.3f}"]
             rows.append([row.name, end, *figures, row.basis])
         what = "coverage" if isinstance(game, ClusterGame) else "shares"
-        what += f" of {game.populations[0][:20]}" * (what == "shares" and len(game.populations) > 1)
+        what += " of the first population" * (what == "shares" and len(game.populations) > 1)
         profit = ["total profit"] * isinstance(game, GroupGame)
         header, notes = ["method", what, "Nash gap", "distance", *profit, "seconds", "basis"], list(self.notes)
         if isinstance(self.solution, ClusterSolution) and self.solution.sale is not None:
@@ -120,10 +120,10 @@ def compare(
     solution = solve(problem, seed=seed, time_limit=time_limit and time_limit / 2, device=device, effort=effort)
     exact, notes = solution.shares, []
     rows = [_row(problem, solution.reached, exact, solution.game_seconds)]
-    listed = [*["cvxpy"] * has_potential(problem), "replicator", "agents"]
-    listed = list(dict.fromkeys([*listed, *([solvers] if isinstance(solvers, str) else solvers)]))  # type: ignore[list-item]
+    asked = [solvers] if isinstance(solvers, str) else solvers
+    listed: list[GameSolver] = [*["cvxpy"] * has_potential(problem), "replicator", "agents", *asked]
     methods: dict[str, Callable[[float], Reached]] = {str(name): partial(reach, problem, name, seed) for name in listed}
-    optional = {"cvxpy", "agents", "k-means", "spectral", "planner"} - set(map(str, solvers))
+    optional = {"cvxpy", "agents", "k-means", "spectral", "planner"} - set(map(str, asked))
     if isinstance(problem, GroupGame):
         methods |= {name: partial(_clustered, problem, name, seed) for name in ("k-means", "spectral")}
         methods["planner"] = lambda _: Reached("most total profit", "planned", best_split(problem)[None], "exact")

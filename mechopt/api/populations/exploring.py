@@ -73,8 +73,10 @@ class ParameterSweep(Result):
     def page(self) -> Page:
         parts = zip(self.values, self.solutions, self.outcomes, strict=True)
         rows = [[f"{value:g}", numbers(outcome), s.status, f"{s.nash_gap:.2g}"] for value, s, outcome in parts]
-        header, game = [self.parameter, self._measure, "status", "Nash gap"], self.solutions[0].problem
-        return Page(game.name, [game.describe()], header, *shortened(rows, "values"), header[1:3])
+        header, game = ["value", self._measure, "status", "Nash gap"], self.solutions[0].problem
+        return Page(
+            game.name, [f"{game.describe()}, against {self.parameter}"], header, *shortened(rows, "values"), header[1:3]
+        )
 
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report.populations import curves

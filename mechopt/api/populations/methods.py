@@ -12,10 +12,10 @@ from mechopt.formulations.populations.game import EvolutionaryGame
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.dynamics.agents import Agents
 from mechopt.solvers.dynamics.clusters import PotentialMaximiser
-from mechopt.solvers.dynamics.newton import refine
+from mechopt.solvers.dynamics.newton import is_equilibrium, refine
 from mechopt.solvers.dynamics.replicator import Replicator
 from mechopt.solvers.dynamics.rest_points import listable, rest_points
-from mechopt.solvers.dynamics.stability import TOLERANCE, RestPoints
+from mechopt.solvers.dynamics.stability import RestPoints
 
 GameSolver = str | Replicator | Agents | PotentialMaximiser
 
@@ -23,6 +23,8 @@ NAMES = ("exact", "rest-points", "cvxpy", "replicator", "agents")
 
 # Past this many faces a list takes more than a second or so, and is made only on request.
 _LISTED_UNASKED = 1_023
+# A payoff function of the user's own can be slow.
+_SECONDS_UNASKED = 10.0
 
 
 @dataclass(frozen=True)
@@ -66,11 +68,10 @@ def _exact(game: EvolutionaryGame, must_list: bool, seed: int, time_limit: float
     deadline = Deadline(time_limit)
     reached = reach(game, PotentialMaximiser() if has_potential(game) else Replicator(), seed, time_limit)
     if must_list or (not has_potential(game) and listable(game, _LISTED_UNASKED)):
-        left = time_limit and max(deadline.left, 1e-3)
+        left = max(deadline.left, 1e-3) if time_limit else None if must_list else _SECONDS_UNASKED
         reached = replace(reached, listed=rest_points(game, seed=seed, time_limit=left))
     if reached.status == "converged":
-        shares = refine(game, reached.shares)
-        if (game.advantages(shares) <= game.slack(TOLERANCE / 1000)[:, None]).all():
+        if is_equilibrium(game, shares := refine(game, reached.shares)):
             return replace(reached, method="limit from the start", status="equilibrium", shares=shares, basis="exact")
     elif reached.status != "equilibrium" and reached.listed is not None and reached.listed.equilibria:
         notes = (*reached.notes, "So these shares are the first listed equilibrium, and not the limit from the start.")

@@ -17,7 +17,7 @@ from mechopt.solvers.learned.learners import MyersonNet
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_ROUNDS_SHOWN = 3
+_PLACES = ("1st", "2nd", "3rd")
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,14 +63,21 @@ class SaleComparison(Result):
 
     def page(self) -> Page:
         sale, rows = self.rows[0].sale, []
-        shown = sale.order[:_ROUNDS_SHOWN]
+        shown = sale.order[: len(_PLACES)]
         for row in self.rows:
             rounds = [amount(row.revenues[cluster], row.revenues_se[cluster], 6) for cluster in shown]
             totals = amount(row.revenue, row.revenue_se, 6), amount(row.welfare, row.welfare_se, 6)
             waiting = "truthful" if row.waiting is None else amount(row.waiting.gain, row.waiting.gain_se, 3)
             rows.append([row.name, *rounds, *totals, waiting])
-        header = ["sale", *(self.clusters[cluster][:14] for cluster in shown), "revenue", "welfare", "waiting gains"]
-        summary = [f"Sold in order of coverage to {len(sale.owners)} owners, who value by {sale.owners.valuation}:"]
+        header = [
+            "sale",
+            *(f"cluster sold {place}" for place in _PLACES[: len(shown)]),
+            "revenue",
+            "welfare",
+            "waiting gains",
+        ]
+        order = ", ".join([self.clusters[cluster] for cluster in shown] + ["..."] * (len(sale.order) > len(shown)))
+        summary = [f"Owners: {len(sale.owners)}, who value by {sale.owners.valuation}. Order of sale: {order}"]
         return Page("cluster sale", summary, header, rows, self._notes())
 
     def _notes(self) -> list[str]:
@@ -108,11 +115,10 @@ def sell_clusters(
     """Second price, Myerson's auction and MyersonNet in rounds, and a truthful one-shot sale.
 
     `learn=False` leaves out MyersonNet, and so needs no torch. `time_limit` bounds its training.
+    `effort` multiplies both the training and the simulation.
     """
     if not isinstance(owners, Owners):
         raise InputError(f"owners must be an Owners, not {type(owners).__name__}")
     started, learner = perf_counter(), MyersonNet(seed=seed, device=device, time_limit=time_limit, effort=effort)
-    rows = sell(coverage, owners, learner if learn else None, seed)
-    if len(names := named(clusters or len(rows[0].revenues), "cluster")) != len(rows[0].revenues):
-        raise InputError(f"there are {len(rows[0].revenues)} clusters but {len(names)} names for them")
-    return SaleComparison(tuple(rows), names, perf_counter() - started)
+    rows = sell(coverage, owners, learner if learn else None, seed, effort)
+    return SaleComparison(tuple(rows), named("cluster", len(rows[0].revenues), clusters), perf_counter() - started)

@@ -12,7 +12,7 @@ _NOTES = (
     "The paper gives only a range for congestion; we use 10, 15 and 20. The other starts of Fig. 4, the rates of "
     "Fig. 10 and the range of Fig. 13 are ours too. Nothing is tuned to the paper's numbers.",
     "Fig. 6 cannot be an equilibrium: if every population were indifferent among all clusters, the printed model's "
-    "loads would sum to more than 3, and per-worker coverage would be 1/6, 1/3 and 1/2. Only clusters in use pay alike.",
+    "loads would sum to more than 3, and per-worker coverage would be 1/6, 1/3 and 1/2. Only used clusters pay alike.",
     "Bids are below 1, so the reported revenues lack a scale. At 10,000 the first is above the expected highest value, "
     "which no auction with voluntary participation can pass. No other scale fits the ratios between rounds.",
     "On U[0.5, 0.9] second price is already optimal in the first round, and on U[0, 0.4] it is 0.00004 short, so a "

@@ -17,13 +17,18 @@ from mechopt.solvers.dynamics.replicator import Replicator
 from mechopt.solvers.dynamics.rest_points import rest_points
 
 # How long each reading takes to settle.
-_UNTIL = {"per-worker": 12_000.0, "literal": 150.0}
+_UNTIL = {"per-worker": 20_000.0, "literal": 150.0}
 _STARTS = [(0.1, 0.1), (0.3, 0.7), (0.9, 0.9), (0.8, 0.2), (0.1, 0.9), (0.5, 0.4), (0.4, 0.05), (0.7, 0.6)]
 
 
 def base_game(**changes: Any) -> ClusterGame:
-    clusters = {"reward_pool": [100, 200, 300], "congestion": [10, 15, 20], "fixed_reward": 80}
-    settings = {"workers": 30, "samples": [80, 100, 160], "computing_cost": 0.1, "adaptation_rate": 0.001}
+    clusters: dict[str, Any] = {"reward_pool": [100, 200, 300], "congestion": [10, 15, 20], "fixed_reward": 80}
+    settings: dict[str, Any] = {
+        "workers": 30,
+        "samples": [80, 100, 160],
+        "computing_cost": 0.1,
+        "adaptation_rate": 0.001,
+    }
     return ClusterGame(**settings | clusters | changes)
 
 
@@ -84,8 +89,8 @@ def _from_equal_shares(charts: Charts) -> None:
     panels = {}
     for payoff, (times, _) in runs.items():
         rated = {rate: base_game(payoff=payoff, adaptation_rate=rate) for rate in (0.0005, 0.001, 0.002)}
-        lines = {f"rate {rate:g}": Replicator().trace(game, times)[0, :, 0, 0] for rate, game in rated.items()}
-        panels[payoff] = times, lines
+        lines = {f"rate {rate:g}": Replicator().trace(game, 2 * times)[0, :, 0, 0] for rate, game in rated.items()}
+        panels[payoff] = 2 * times, lines
     charts.draw(10, "The adaptation rate only rescales time.", "time", "population 1's share of cluster 1", panels)
 
 
