@@ -15,7 +15,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from mechopt.formulations.arrays import Bools, Floats
-from mechopt.formulations.errors import SolverError, require_choice, require_positive
+from mechopt.formulations.errors import InputError, SolverError, require_choice, require_positive
 from mechopt.formulations.populations.clusters import ClusterGame
 from mechopt.formulations.populations.potential import Potential, potential_model
 from mechopt.solvers.base import Deadline
@@ -26,13 +26,14 @@ CERTIFIED = 1e-9
 
 _ROUNDS = 300
 _ROUNDING = 1e-14
+_MOST_CONGESTION = 1e10
 
 
 @dataclass(frozen=True, kw_only=True)
 class PotentialMaximiser:
     """Gets near by our interior-point method or by CVXPY with Clarabel, then solves for the ties exactly.
 
-    No answer is returned unless its Nash gap is below `CERTIFIED` of the terms that make up each payoff.
+    No answer is returned unless its Nash gap is below `CERTIFIED` of each population's reward, plus rounding.
     """
 
     method: Method = "interior-point"
@@ -46,11 +47,14 @@ class PotentialMaximiser:
         terms, deadline = Potential.of(game), Deadline(self.time_limit)
         with np.errstate(all="ignore"):
             near = _by_cvxpy(game, deadline) if self.method == "cvxpy" else _interior_point(terms, deadline)
+            _require_visible_rewards(terms, near)
             shares = _finish(terms, near * (_weight(terms, near) > _shortfalls(terms, near)[0]), _ROUNDS, deadline)
             # An unused cluster that exactly ties keeps a share near the root of the tolerance. Try without those.
             if (traces := (shares > 0) & (_weight(terms, shares) < 1e-4)).any():
                 cleaner = _finish(terms, shares * ~traces, 6, deadline)
-                shares = cleaner if _relative_gap(terms, cleaner) <= 10 * _ROUNDING else shares
+                shares = (
+                    cleaner if _relative_gap(terms, cleaner) <= max(1e-11, 3 * _relative_gap(terms, shares)) else shares
+                )
             if not (gap := _relative_gap(terms, shares)) <= CERTIFIED:
                 remedy = "allow more time" if deadline.passed else "try another --solver"
                 raise SolverError(f"no equilibrium was certified: the relative Nash gap is {gap:.2g}; {remedy}")
@@ -66,17 +70,30 @@ def _prices(terms: Potential, shares: Floats) -> Floats:
     return np.asarray(terms.pool / np.maximum(terms.coverage(shares), 1e-200))
 
 
-def _payoffs(terms: Potential, shares: Floats, prices: Floats) -> tuple[Floats, Floats]:
-    """The payoffs, and for each population the size of the terms that it earns, against which errors are judged."""
+def _payoffs(terms: Potential, shares: Floats, prices: Floats, common_part: float = 1.0) -> tuple[Floats, Floats]:
+    """The payoffs, and the size of each population's: its reward, and `common_part` of the terms that all share."""
     reward, crowding = terms.samples[:, None] * prices, terms.congestion * terms.load(shares) ** 2
-    size = (shares * (reward + crowding - terms.fixed)).sum(axis=1, keepdims=True)
-    return reward + terms.fixed - crowding, np.maximum(size, 1e-6 * min(1.0, terms.samples[terms.samples > 0].min()))
+    size = (shares * (reward + common_part * (crowding - terms.fixed))).sum(axis=1, keepdims=True)
+    common, least = terms.fixed - crowding, 1e-6 * min(1.0, terms.samples[terms.samples > 0].min())
+    return reward + (common - common.max()), np.maximum(size, least)
 
 
 def _shortfalls(terms: Potential, shares: Floats) -> tuple[Floats, Floats]:
-    """How far each cluster pays below a population's best, as a fraction of the size of its payoff, and that size."""
-    payoffs, size = _payoffs(terms, shares, _prices(terms, shares))
+    """How far each cluster pays below a population's best, as a fraction of the size of its payoff, and that size.
+
+    Only rewards sort the populations, and so decide coverage. Heavy congestion must not excuse errors in them.
+    """
+    payoffs, size = _payoffs(terms, shares, _prices(terms, shares), 1e-4)
     return (payoffs.max(axis=1, keepdims=True) - payoffs) / size, size
+
+
+def _require_visible_rewards(terms: Potential, shares: Floats) -> None:
+    load = terms.load(shares)
+    if 0 < terms.pool.sum() < load @ (terms.congestion * load**2) / _MOST_CONGESTION and np.ptp(terms.samples):
+        raise InputError(
+            f"congestion costs a worker over {_MOST_CONGESTION:g} times its reward, so rounding would decide coverage; "
+            "check the units of congestion, and load_unit"
+        )
 
 
 def _relative_gap(terms: Potential, shares: Floats) -> float:
@@ -120,13 +137,13 @@ def _interior_point(terms: Potential, deadline: Deadline) -> Floats:
     prices = _prices(terms, shares).max() * paying
     payoffs, size = _payoffs(terms, shares, prices)
     shortfalls = payoffs.max(axis=1, keepdims=True) + size - payoffs
-    best, least, cut = shares, np.inf, 0.3
-    for _ in range(_ROUNDS):
+    best, least, cut, improved = shares, np.inf, 0.3, 0
+    for attempt in range(_ROUNDS):
         payoffs, size = _payoffs(terms, shares, prices)
         barrier = float((shares * shortfalls / size).mean())
         if (error := float((_weight(terms, shares) * _shortfalls(terms, shares)[0]).max())) < least:
-            best, least = shares, error
-        if least < 1e-13 or not barrier > 1e-60 or (least < 1e-9 and error > least) or deadline.passed:
+            best, least, improved = shares, error, attempt
+        if least < 1e-13 or not barrier > 1e-60 or (least < 1e-9 and attempt > improved + 8) or deadline.passed:
             break
         level = (shares * (payoffs + shortfalls)).sum(axis=1, keepdims=True)
         residual = level - payoffs - shortfalls
@@ -156,12 +173,12 @@ def _finish(terms: Potential, shares: Floats, rounds: int, deadline: Deadline) -
 
     Each step is the shortest that serves, so where equilibria form a set this stays near its centre.
     """
-    best, least = shares, np.inf
+    best, least, improved = shares, np.inf, 0
     for attempt in range(rounds):
         shares = shares / shares.sum(axis=1, keepdims=True)
         if (gap := _relative_gap(terms, shares)) < least:
-            best, least = shares, gap
-        if least < _ROUNDING or (least < CERTIFIED / 100 and attempt > 3) or gap == np.inf or deadline.passed:
+            best, least, improved = shares, gap, attempt if gap < least / 2 else improved
+        if least < _ROUNDING or (least < CERTIFIED / 10 and attempt > improved + 2) or gap == np.inf or deadline.passed:
             break
         shortfalls, size = _shortfalls(terms, shares)
         nearest = np.where(shares > 0, shortfalls, np.inf).min(axis=1, keepdims=True)
@@ -175,10 +192,11 @@ def _finish(terms: Potential, shares: Floats, rounds: int, deadline: Deadline) -
             change = newton.step(-give * shortfalls * size, np.zeros(len(terms.pool)))[0]
         except np.linalg.LinAlgError:
             break
-        # Go only as far as the first share to reach zero.
+        # Go only as far as the first share to reach zero. Small ones that are rushing there go with it.
         fall = np.where(shares > 0, -change / shares, 0.0)
         length = 1 / max(1.0, fall.max())
-        shares = np.where(fall * length < 1 - 1e-7, shares + length * change, 0.0).clip(min=0)
+        leaving = (fall * length > 1 - 1e-7) | ((fall > 100) & (_weight(terms, shares) < 1e-3))
+        shares = np.where(leaving, 0.0, shares + length * change).clip(min=0)
     return best
 
 

@@ -203,6 +203,15 @@ def test_without_congestion_coverage_follows_the_pools():
     assert (solution.equilibria.coverage_unique, solution.equilibria.load_unique) == (True, False)
 
 
+def test_heavy_congestion_does_not_hide_the_rewards():
+    # Congestion fixes the loads at 1 / root(congestion), and rewards then sort the populations into them in order.
+    loads = 3 * np.array([10, 15, 20]) ** -0.5 / (np.array([10, 15, 20]) ** -0.5).sum()
+    first, last = (80 + 100 * (loads[0] - 1)) / 340, 160 * loads[2] / 340
+    assert mo.solve(base_game(congestion=[1e10, 1.5e10, 2e10])).coverage == close([first, 1 - first - last, last], 1e-7)
+    with pytest.raises(mo.InputError, match="rounding would decide coverage"):
+        mo.solve(base_game(congestion=1e15))
+
+
 def test_empty_clusters():
     solution = mo.solve(base_game(reward_pool=[0, 200, 300], fixed_reward=[0, 80, 80]))
     assert (solution.coverage[0], "Empty: cluster 1." in solution.to_dict()["notes"]) == (0, True)

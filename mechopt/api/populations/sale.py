@@ -71,7 +71,7 @@ class SaleComparison(Result):
             rows.append([row.name, *rounds, *totals, waiting])
         header = [
             "sale",
-            *(f"cluster sold {place}" for place in _PLACES[: len(shown)]),
+            *(f"sold {place}" for place in _PLACES[: len(shown)]),
             "revenue",
             "welfare",
             "waiting gains",
