@@ -167,6 +167,8 @@ def _notes(headline: pd.DataFrame, samples_each: int, batch: int) -> list[str]:
         "all, lowest-bid and positive-effect are its ATM, BFM and PEM.",
         "The paper gives no networks, learning rate, batch size or seeds, and has training on all clean nodes far "
         "behind choosing some by bid, which selection cannot explain. Its figures and ranking are not targets.",
+        "A wide error bar is a takeover on some seed: a rule that cuts at the mean in round 1 can side with the "
+        "mislabelled nodes, and then trains a model that agrees with them.",
         "If half the nodes shift every label alike, no loss can tell which half is right (Figs. 9, 11 and 12).",
         "Figs. 8 to 12 use the MLP, where the paper averages models. The last two rows are not in the paper.",
         "In Fig. 13 the printed equations reach cooperation only by reading the payoff table along the wrong axis. "

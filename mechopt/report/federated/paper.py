@@ -36,6 +36,7 @@ def panels(
                 markersize=3.5,
                 linewidth=1.1,
                 label=rule,
+                errorevery=(position % 5, 5) if len(rows) > 10 else 1,
             )
         if across == "round":
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
