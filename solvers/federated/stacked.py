@@ -85,7 +85,7 @@ class StackedTrainer:
         data = torch.index_select(self._features, 0, rows, out=data).view(count, -1, *self._layout.shape)
         layers, losses = stack(self._network, data, steps), torch.zeros_like(shares)
         minus_one = torch.full_like(rates, -1)
-        for signal, label in zip(data.split(size, 1), labels.unbind(1), strict=True):
+        for signal, label in zip(torch.split(data, size, 1), labels.unbind(1), strict=True):
             for layer in layers:
                 signal = layer.forward(signal)
             logs = signal.log_softmax(2)

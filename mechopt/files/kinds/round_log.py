@@ -51,6 +51,7 @@ def read(document: dict[str, Any], path: Path) -> RoundLog:
 
 
 def _read_rows(path: Path, filed: _FiledLog) -> dict[str, Any]:
+    from mechopt.files.column import Column
     from mechopt.files.tables import read_table
 
     with located("columns"):
@@ -59,7 +60,7 @@ def _read_rows(path: Path, filed: _FiledLog) -> dict[str, Any]:
     table = read_table(path, wanted, decimal=filed.decimal, encoding=filed.encoding, only=True)
     # A node whose training diverged logs "inf" as often as "nan", and neither is a report.
     columns, place = list(table.grid.columns), table.columns.index(str(table.find(named.loss)))
-    columns[place] = np.where(np.strings.lower(columns[place]) == "inf", "", columns[place])
+    columns[place] = Column.of(["" if cell.lower() == "inf" else cell for cell in columns[place].cells()])
     table = replace(table, grid=table.grid._replace(columns=columns))
     # Read together, the losses settle whether a size of 1.200 has a decimal point.
     number, loss, size = table.numbers([named.round, named.loss, named.size], signed=True, blanks=True).T
