@@ -17,7 +17,8 @@ class OffloadingNet(Training):
 
     It gives no `rate`, first `multiplier` or number of `lies`, which are other samples' reports. `search_lies` also
     mixes those with the truth and the extremes, remembers the best and climbs from it. Multipliers fall while a
-    violation's mean is below `allowance`, a share of the highest value. In the paper they never fall.
+    violation's mean is below `allowance`, a share of the highest value that starts ten times larger. In
+    the paper they never fall.
     """
 
     steps: int = 20_000
@@ -46,8 +47,8 @@ class OffloadingNet(Training):
     @classmethod
     def tuned(cls, **settings: Any) -> Self:
         """The best training that we found at about the paper's own regret and participation penalty."""
-        best = {"width": 96, "batch": 128, "penalty": 5.0, "lies": 12, "search_lies": True, "allowance": 0.003}
-        return cls(**best | settings)
+        best = {"steps": 14_000, "width": 64, "batch": 64, "penalty": 20.0, "lies": 6, "allowance": 0.0025}
+        return cls(**best | {"search_lies": True} | settings)
 
     def require(self, problem: Auction) -> None:
         require_offloading(problem)

@@ -36,7 +36,7 @@ def train(problem: Offloading, settings: OffloadingNet, bench: Workbench) -> Des
         penalty=lambda progress: (
             settings.penalty + sum(0.5 / n for n in range(1, round(progress * steps) // _PENALTY_PERIOD + 1))
         ),
-        allowance=lambda _: settings.allowance,
+        allowance=lambda progress: settings.allowance * 10 ** max(0.0, 1 - progress / 0.6),
     )
     described = repr((replace(settings, device="", time_limit=None, checkpoint=None), problem.capacity_ghz.tolist()))
     data = b"".join(to_numpy(part).tobytes() for part in (trainer.inputs, trainer.costs, trainer.is_open))
@@ -65,9 +65,9 @@ def _curves(plan: Lagrangian, history: Floats, requesters: int, unit: float) -> 
     """Means over each period of training batches. The multipliers are replayed for the Lagrangian."""
     multipliers, lagrangian = plan.multipliers, []
     for period, (revenue, violations) in enumerate(zip(history[:, 0], history[:, 1:], strict=True)):
-        penalty = plan.penalty(period * plan.period / plan.steps)
+        penalty = plan.penalty(progress := period / -(-plan.steps // plan.period))
         lagrangian.append(violations @ (multipliers + penalty / 2 * violations) - revenue)
-        multipliers = np.maximum(multipliers + penalty * (violations - plan.allowance(0.0)), 0)
+        multipliers = np.maximum(multipliers + penalty * (violations - plan.allowance(progress)), 0)
     *money, overload = (part.mean(1) for part in np.split(history[:, 1:], requesters * np.arange(1, 4), axis=1))
     names = "Lagrangian", "revenue", "regret seen in training", "participation penalty", "budget penalty"
     curves = zip(names, (np.array(lagrangian), history[:, 0], *money), strict=True)

@@ -21,7 +21,7 @@ from mechopt.solvers.bounds.ceiling import Bounder
 from mechopt.solvers.learned.learners import Learned
 from mechopt.solvers.offloading.network import OffloadingNet
 
-PAPER, TUNED, OURS = "network, as in the paper", "network, tuned", "truthful"
+PAPER, TUNED, OURS = "paper's network", "tuned network", "truthful"
 
 # Values (None is uniform on [0, 1]), the budget's range, and the regret and participation penalty of Table I.
 SETTINGS = {
@@ -141,8 +141,8 @@ def _findings(results: pd.DataFrame) -> Page:
         [
             row["setting"],
             row["mechanism"],
-            amount(row["revenue"], row["revenue_se"], 4),
-            amount(row["collectable"], row["collectable_se"], 4),
+            amount(row["revenue"], row["revenue_se"], 5),
+            amount(row["collectable"], row["collectable_se"], 5),
             f"{row['ceiling']:.3f}",
             "none found" if row["passed"] else f"≥ {row['regret']:.4f}",
             f"{row['participation_penalty']:.4f}",
