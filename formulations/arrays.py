@@ -15,15 +15,16 @@ Bools = NDArray[np.bool_]
 LARGEST_AMOUNT = 1e30
 
 
-def amounts(name: str, numbers: ArrayLike) -> Floats:
-    """`numbers` as an array of finite, non-negative floats."""
+def amounts(name: str, numbers: ArrayLike, *, signed: bool = False) -> Floats:
+    """`numbers` as an array of finite floats, which may be negative only if `signed`."""
     try:
         array = np.asarray(numbers, dtype=float)
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} must be numbers, in rows of equal length") from None
-    if array.size and not (array.min() >= 0 and array.max() <= LARGEST_AMOUNT):
-        culprit = array[~((array >= 0) & (array <= LARGEST_AMOUNT))].flat[0]
-        fault = "not be negative" if culprit < 0 else f"be finite and at most {LARGEST_AMOUNT:g}"
+    least = -LARGEST_AMOUNT if signed else 0
+    if array.size and not (array.min() >= least and array.max() <= LARGEST_AMOUNT):
+        culprit = array[~((array >= least) & (array <= LARGEST_AMOUNT))].flat[0]
+        fault = "not be negative" if culprit < 0 == least else f"be finite and at most {LARGEST_AMOUNT:g} in size"
         raise InputError(f"{name} must {fault}, but one is {'NaN' if np.isnan(culprit) else f'{culprit:g}'}")
     return array
 
@@ -47,3 +48,8 @@ def row_positions(rows: Floats | Ints, table: Floats | Ints) -> Ints:
     position = np.full(len(codes), -1)
     position[codes[: len(table)]] = np.arange(len(table))
     return position[codes[len(table) :]]
+
+
+def unit_for(scale: float) -> float:
+    """What to count money in: 1, unless amounts of this `scale` are too small or large for a solver's tolerances."""
+    return 1.0 if 1e-2 <= scale <= 1e6 else float(10.0 ** np.floor(np.log10(scale)))

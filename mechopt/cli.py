@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from inspect import signature
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
@@ -27,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Problem = Annotated[str, Argument(metavar="PROBLEM", help="A TOML file, or the name of a bundled example.")]
+Problem = Annotated[str, Argument(metavar="PROBLEM", help="A TOML or .nfg file, or the name of a bundled example.")]
 Ic = Annotated[Literal["dsic", "bic"], Option(help="Dominant-strategy or Bayesian truthfulness.", case_sensitive=False)]
 Ir = Annotated[Literal["ex-post", "interim"] | None, Option(help="Default: ex-post with dsic, interim with bic.")]
 Objective = Annotated[Literal["revenue", "welfare"], Option(help="What to maximise, net of the seller's costs.")]
@@ -45,7 +46,8 @@ _SOLVERS = (
     "offloading-menus, offloading-net, second-price, second-price-reserve, myerson, item-myerson, "
     "grand-bundle, vcg or posted-price"
 )
-_PAPERS = "double-auction, edge-offloading, hierarchical-fl, user-groups or varf"
+_OTHERS = "Other kinds have their own, which a wrong name lists."
+_PAPERS = "double-auction, edge-offloading, hierarchical-fl, user-accuracy, user-groups or varf"
 
 R = TypeVar("R", bound="Result")
 
@@ -116,7 +118,9 @@ def compare(
 @app.command()
 def solve(
     problem: Problem,
-    solver: Annotated[str | None, Option(help=f"Default: exact if possible. For auctions: {_SOLVERS}.")] = None,
+    solver: Annotated[
+        str | None, Option(help=f"Default: exact if possible. For auctions: {_SOLVERS}. {_OTHERS}")
+    ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Save the mechanism, or other results as CSV.")] = None,
     ic: Ic = "dsic",
     ir: Ir = None,
@@ -161,7 +165,7 @@ def bound(
 @app.command()
 def verify(
     problem: Problem,
-    mechanism: Annotated[str, Argument(metavar="MECHANISM", help="A saved mechanism, or file.py:name.")],
+    mechanism: Annotated[str, Argument(metavar="MECHANISM", help="A saved mechanism, a strategy, or file.py:name.")],
     ic: Ic = "dsic",
     ir: Ir = None,
     tolerance: Annotated[float | None, Option(help="In the problem's units. Default: 1e-6 of a high value.")] = None,
@@ -227,7 +231,7 @@ def export(
     deterministic: Deterministic = False,
     as_json: Json = False,
 ) -> None:
-    """Write a finite problem's LP or MIP for another solver."""
+    """Write a problem's LP or MIP for another solver."""
     options = _given(export, locals(), "kind", "bids", "folded")
     _deliver(lambda: mo.export(mo.load_problem(problem), file, **options), as_json)
 
@@ -268,6 +272,8 @@ def examples(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may have no letter for a user's name.
     try:
         app()
     except mo.MechoptError as error:

@@ -9,13 +9,24 @@ from scipy.sparse import csr_array
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.auction.folding import CellBlock, Folding, Symmetry
 from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.profiles import listed_profiles
 from mechopt.formulations.auction.rules import Objective, Rules
 from mechopt.formulations.mechanisms.base import Mechanism
 from mechopt.formulations.models.blocks import Columns, Rows, concatenate
-from mechopt.formulations.offloading.capacity import knapsack_rows, lottery_blocks
+from mechopt.formulations.offloading.capacity import knapsack_rows, lottery_blocks, lottery_column_count
 from mechopt.formulations.offloading.problem import Offloading
 from mechopt.formulations.offloading.table import tabulated
 from mechopt.formulations.offloading.tasks import station_loads
+
+
+def lottery_variable_estimate(problem: Auction, rules: Rules, symmetry: Symmetry) -> int:
+    """About how many variables a base station's lotteries add, from a sample of the profiles."""
+    if not isinstance(problem, Offloading) or not problem.capacity_binds or rules.deterministic:
+        return 0
+    index, capacity = symmetry.index, problem.capacity_ghz
+    tasks = listed_profiles(problem, index.profiles(np.random.default_rng(0).integers(index.count, size=128))).tasks
+    counts = [lottery_column_count(loads, capacity[-1], problem.items) for loads in station_loads(tasks, capacity)]
+    return int(np.mean(counts) * index.count / symmetry.item_orders)
 
 
 class DesignSpace:

@@ -43,7 +43,11 @@ class Symmetry:
         index = self.index
         cells = sum(index.context_count(g) * count for g, count in enumerate(index.type_counts))
         items = sum(map(len, self.item_classes))
-        return cells * (items + 1) // prod(factorial(len(members)) for members in self.item_classes)
+        return cells * (items + 1) // self.item_orders
+
+    @property
+    def item_orders(self) -> int:
+        return prod(factorial(len(members)) for members in self.item_classes)
 
 
 @dataclass(frozen=True)

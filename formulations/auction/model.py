@@ -5,9 +5,9 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from mechopt.formulations.arrays import Floats, Ints
+from mechopt.formulations.arrays import Floats, Ints, unit_for
 from mechopt.formulations.auction.classical_rows import myerson_rows, second_price_rows
-from mechopt.formulations.auction.design_space import DesignSpace
+from mechopt.formulations.auction.design_space import DesignSpace, lottery_variable_estimate
 from mechopt.formulations.auction.folding import Symmetry
 from mechopt.formulations.auction.problem import Auction, readable_count
 from mechopt.formulations.auction.profiles import listed_profiles
@@ -15,7 +15,7 @@ from mechopt.formulations.auction.rules import Incentives, Objective, Participat
 from mechopt.formulations.auction.truthfulness import Truthfulness
 from mechopt.formulations.errors import InputError, NotApplicableError, SolverError, TooLargeError, require_choice
 from mechopt.formulations.mechanisms.base import Mechanism
-from mechopt.formulations.models.blocks import Program, unit_for
+from mechopt.formulations.models.blocks import Program
 
 ModelKind = Literal["optimal", "myerson", "second-price"]
 
@@ -58,7 +58,10 @@ class Model:
         symmetry = Symmetry.of(problem, folded=folded)
         lies = max(symmetry.index.type_counts) if kind == "optimal" else 1
         size = max(symmetry.table_size, symmetry.least_variable_count * lies)
-        if size > MAX_NONZEROS:
+        if (
+            size > MAX_NONZEROS
+            or (size := size + 4 * lottery_variable_estimate(problem, rules, symmetry)) > MAX_NONZEROS
+        ):
             raise TooLargeError(
                 f"the model would have about {readable_count(size)} coefficients, and the limit is {MAX_NONZEROS:,}; "
                 f"use fewer values per item{'' if folded or deterministic else ', or fold it'}"

@@ -1,16 +1,14 @@
 """A game's programs, open to inspection and change."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Floats
+from mechopt.formulations.arrays import Floats, unit_for
 from mechopt.formulations.errors import SolverError, require_choice
 from mechopt.formulations.games.programs import correlated_program, minmax_program, nash_program
 from mechopt.formulations.games.stage import Game, Mixed
-from mechopt.formulations.models.blocks import unit_for
 
 KINDS = ("best-nash", "correlated", "minmax")
 
@@ -36,12 +34,7 @@ class GameModel:
     def to_pyomo(self) -> Any:
         from mechopt.formulations.models.pyomo_view import to_pyomo
 
-        # The Pyomo view needs each variable to have at least two indices.
-        columns = [
-            replace(each, labels=np.pad(each.labels, ((0, 0), (0, int(each.labels.shape[1] == 1)))))
-            for each in self.program.columns
-        ]
-        return to_pyomo(replace(self.program, columns=tuple(columns)), self.kind)
+        return to_pyomo(self.program, self.kind)
 
     def decode(self, solved: Any) -> Floats | Mixed:
         """From a solved Pyomo model: the lottery over profiles if it is correlated, or else each player's mixture."""

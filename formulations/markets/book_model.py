@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mechopt.formulations.arrays import Floats
+from mechopt.formulations.arrays import Floats, unit_for
 from mechopt.formulations.errors import TooLargeError
 from mechopt.formulations.markets.order_book import OrderBook
 
@@ -41,4 +41,4 @@ class BookModel:
 
 def _unit(numbers: Floats) -> float:
     typical = np.median(np.abs(numbers[numbers != 0])) if numbers.any() else 1.0
-    return 1.0 if 1e-2 <= typical <= 1e6 else float(10.0 ** np.floor(np.log10(typical)))
+    return unit_for(float(typical))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import LARGEST_AMOUNT, Bools, Floats, Ints, amounts, frozen
+from mechopt.formulations.arrays import Bools, Floats, Ints, amounts, frozen
 from mechopt.formulations.errors import InputError, require_count
 from mechopt.formulations.markets.double_auction import flags
 from mechopt.formulations.problem import Problem
@@ -52,12 +52,7 @@ class OrderBook(Problem):
             flags("all_or_nothing", all_or_nothing),
         )
         require_count("the number of orders", sides.size, MAX_ORDERS)
-        try:
-            limits = np.asarray(prices, dtype=float)
-        except (TypeError, ValueError, OverflowError):
-            raise InputError("prices must be a list of numbers") from None
-        if not (np.abs(limits) <= LARGEST_AMOUNT).all():
-            raise InputError(f"prices must be finite, and at most {LARGEST_AMOUNT:g} in size")
+        limits = amounts("prices", prices, signed=True)
         owners, names = (np.arange(sides.size), None) if traders is None else _numbered(traders)
         whole = whole if whole.ndim else np.full(sides.size, whole)
         columns: dict[str, Any] = {

@@ -98,8 +98,3 @@ class Program:
     def worst_violation(self, point: Floats) -> float:
         gaps = [self.lower - point, point - self.upper, *(block.violations(point) for block in self.rows)]
         return float(np.max([gap.max(initial=0.0) for gap in gaps]))
-
-
-def unit_for(scale: float) -> float:
-    """What to count money in: 1, unless amounts of this `scale` are too small or large for a solver's tolerances."""
-    return 1.0 if 1e-2 <= scale <= 1e6 else float(10.0 ** np.floor(np.log10(scale)))

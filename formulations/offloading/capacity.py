@@ -9,7 +9,7 @@ pattern, with weights that add up to at most 1.
 from collections import Counter
 from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import block_array, coo_array, csr_array, eye_array, kron
@@ -20,7 +20,6 @@ from mechopt.formulations.models.blocks import Columns, Rows
 from mechopt.formulations.offloading.tasks import ROUNDING
 
 MAX_TASK_SETS = 1 << 12
-MAX_LOTTERY_COLUMNS = 2_000_000
 
 
 class Split(NamedTuple):
@@ -62,10 +61,19 @@ def split_rows(loads: tuple[float, ...], capacity: float, executors: int) -> Spl
     limits = np.column_stack([np.ones((patterns, requesters + executors - 1)), slots])
     by_weight = csr_array((-limits.ravel(), (np.arange(limits.size), np.arange(patterns).repeat(len(sums)))))
     whole = eye_array(requesters * executors)
-    blocks = [[whole, None, -kron(np.ones((1, patterns)), whole)], [None, by_weight, kron(eye_array(patterns), sums)]]
+    blocks: Any = [
+        [whole, None, -kron(np.ones((1, patterns)), whole)],
+        [None, by_weight, kron(eye_array(patterns), sums)],
+    ]
     matrix = coo_array(block_array(blocks))
     matrix.eliminate_zeros()
     return Split(matrix, patterns)
+
+
+def lottery_column_count(loads: Floats, capacity: float, executors: int) -> int:
+    """How many columns `lottery_blocks` adds for one profile."""
+    patterns = len(slot_patterns(loads, capacity)[1]) if loads.sum() > capacity * ROUNDING else 1
+    return patterns * (1 + len(loads) * executors) if patterns > 1 else 0
 
 
 def lottery_blocks(
@@ -87,11 +95,6 @@ def lottery_blocks(
         else:
             split = split_rows(tuple(tasks), capacity, shares.shape[2])
             extra = split.matrix.shape[1] - shares[0].size
-            if columns - first_column + len(chosen) * extra > MAX_LOTTERY_COLUMNS:
-                raise TooLargeError(
-                    f"too large to solve exactly: lotteries that fit the base station need over "
-                    f"{MAX_LOTTERY_COLUMNS:,} variables; use --solver learned and `mechopt bound`, or fewer frequencies"
-                )
             total = np.isin(np.arange(split.matrix.shape[1]) - shares[0].size, np.arange(split.patterns))
             local = coo_array(block_array([[coo_array(total[None].astype(float))], [split.matrix]]))
             limit = np.append(1.0, np.zeros(split.matrix.shape[0]))

@@ -40,6 +40,8 @@ class SequentialMenus(OffloadingMechanism):
         return max(self.bidders * self.items, 0 if self.first is None else self.first.width)
 
     def assign(self, bids: Floats, budgets: Floats, tasks: Floats) -> tuple[Floats, Floats]:
+        allocation: Floats
+        payments: Floats
         if self.first is None:
             floors, is_open = task_costs(tasks, self.cost_rates), open_executors(tasks, self.capacity_ghz)
             loads, waiting = tasks[..., FREQUENCY], np.ones(budgets.shape, dtype=bool)
@@ -51,7 +53,7 @@ class SequentialMenus(OffloadingMechanism):
 
         # Rounds go last from here on, for fast reductions over executors.
         listed = self.coefficients.swapaxes(2, 3) @ task_features(tasks, is_open).swapaxes(1, 2)
-        values, floors, allowed = (np.ascontiguousarray(part.transpose(1, 2, 0)) for part in (bids, floors, is_open))
+        values, floors = (np.ascontiguousarray(part.transpose(1, 2, 0)) for part in (bids, floors))
         left = np.ascontiguousarray(1 - np.einsum("pij->jp", allocation))
         capacity = max(float(self.capacity_ghz[-1]), _TINY) * ROUNDING
         station = Station(np.maximum(capacity - np.einsum("pi,pi->p", allocation[..., -1], loads), 0.0))
@@ -65,7 +67,7 @@ class SequentialMenus(OffloadingMechanism):
             prices[:, -1] += self.scarcity[:, 3:] * measures[3]
             prices = np.maximum(settled(prices, floors[requester][:, rounds], self.ladder), _TINY)
             caps = (self.caps[:, :1] + self.caps[:, 1:] * measures[0]).clip(0, 1)
-            offered, budget = on_sale * allowed[requester][:, rounds], budgets[rounds, requester]
+            offered, budget = on_sale * is_open[rounds, requester].T, budgets[rounds, requester]
             shares, paid = self._choice(values[requester][:, rounds], budget, offered, prices, caps)
             allocation[rounds, requester], payments[rounds, requester] = shares.T, np.minimum(paid, budget)
             left[:, rounds] = on_sale - shares
@@ -125,9 +127,9 @@ def _bundle(gains: Floats, prices: Floats, budget: Floats, left: Floats, cap: Fl
 
 def _blind(gains: Floats, prices: Floats, budget: Floats, left: Floats, cap: Floats) -> Floats:
     """Any chance of an executor that the platform draws, in proportion to what is left."""
-    supply = left.sum(0)
-    odds = left / np.maximum(supply, _TINY)
-    return np.minimum(left, odds * _affordable(budget, np.maximum((odds * prices).sum(0), _TINY), cap))
+    odds = left / np.maximum(left.sum(0), _TINY)
+    total = _affordable(budget, np.maximum((odds * prices).sum(0), _TINY), cap)
+    return np.asarray(np.minimum(left, odds * total))
 
 
 STYLES: dict[str, Callable[..., Floats]] = {"whole": _whole, "single": _single, "bundle": _bundle, "blind": _blind}

@@ -27,12 +27,12 @@ def network_outcome(xp: Any, layers: Any, inputs: Any, is_open: Any) -> tuple[An
     for weights, biases in zip(layers[:-6:2], layers[1:-6:2], strict=True):
         hidden = (1 + xp.tanh((hidden @ weights + biases) / 2)) / 2
 
-    def softmax(weights: Any, biases: Any, shape: tuple[int, int], axis: int) -> Any:
-        odds = xp.exp((hidden[0] @ weights + biases).clip(-30, 30)).reshape(rounds, *shape)
+    def softmax(layer: Any, shape: tuple[int, int], axis: int) -> Any:
+        odds = xp.exp((hidden[0] @ layer[0] + layer[1]).clip(-30, 30)).reshape(rounds, *shape)
         return odds / odds.sum(axis, keepdims=True)
 
-    offered = softmax(*layers[-6:-4], (requesters + 1, executors - 1), 1)[:, :-1]
-    chosen = softmax(*layers[-4:-2], (requesters, executors + 1), 2)
+    offered = softmax(layers[-6:-4], (requesters + 1, executors - 1), 1)[:, :-1]
+    chosen = softmax(layers[-4:-2], (requesters, executors + 1), 2)
     allocation = xp.concatenate([xp.minimum(offered, chosen[..., :-2]), chosen[..., -2:-1]], axis=2)
     return allocation * is_open, (hidden[1] @ layers[-2] + layers[-1]).clip(0, None)
 
@@ -49,7 +49,7 @@ class OffloadingNetwork(OffloadingMechanism):
 
     @property
     def width(self) -> int:
-        return max(self.layers[0].shape)
+        return int(max(self.layers[0].shape))
 
     def assign(self, bids: Floats, budgets: Floats, tasks: Floats) -> tuple[Floats, Floats]:
         inputs = (network_inputs(bids, budgets, tasks, self.largest_budget) - self.centres) / self.spreads

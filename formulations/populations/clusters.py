@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats, amounts, frozen
 from mechopt.formulations.errors import InputError, require_choice, require_count, require_positive
-from mechopt.formulations.populations.game import EvolutionaryGame, named, one_each, signed
+from mechopt.formulations.populations.game import EvolutionaryGame, named, one_each
 
 if TYPE_CHECKING:
     from mechopt.formulations.populations.owners import Owners
@@ -65,7 +65,7 @@ class ClusterGame(EvolutionaryGame):
         if not held.any():
             raise InputError("samples are zero in every population, so there is no data to cover")
         require_count("the number of clusters", len(pools), MAX_CLUSTERS)
-        if (fixed := signed("fixed_reward", fixed_reward)).shape not in ((), pools.shape):
+        if (fixed := amounts("fixed_reward", fixed_reward, signed=True)).shape not in ((), pools.shape):
             raise InputError(f"fixed_reward must be one number, or one for each of the {len(pools)} clusters")
         if owners is not None and not hasattr(owners, "valuation"):
             raise InputError(f"owners must be an Owners, not {type(owners).__name__}")

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import LARGEST_AMOUNT, Bools, Floats, amounts, frozen
+from mechopt.formulations.arrays import Bools, Floats, amounts, frozen
 from mechopt.formulations.errors import InputError, TooLargeError, require_count
 from mechopt.formulations.problem import Problem
 
@@ -17,17 +17,6 @@ MAX_SHARES = 1_000_000
 ROUNDING = 64 * float(np.finfo(float).eps)
 
 _PROBES = 15
-
-
-def signed(name: str, numbers: ArrayLike) -> Floats:
-    """`numbers` as an array of finite floats of either sign."""
-    try:
-        array = np.asarray(numbers, dtype=float)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{name} must be numbers, in rows of equal length") from None
-    if (bad := ~(np.abs(array) <= LARGEST_AMOUNT)).any():
-        raise InputError(f"{name} must be finite and at most {LARGEST_AMOUNT:g} in size, but one is {array[bad][0]}")
-    return array
 
 
 def one_each(name: str, numbers: ArrayLike, count: int, owner: str, *, positive: bool = False) -> Floats:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Floats, frozen
+from mechopt.formulations.arrays import Floats, amounts, frozen
 from mechopt.formulations.errors import InputError
-from mechopt.formulations.populations.game import EvolutionaryGame, named, signed
+from mechopt.formulations.populations.game import EvolutionaryGame, named
 
 
 class MatrixGame(EvolutionaryGame):
@@ -31,11 +31,11 @@ class MatrixGame(EvolutionaryGame):
         start: Any = None,
         name: str = "matrix game",
     ) -> None:
-        matrices = [signed("payoffs", payoffs)]
+        matrices = [amounts("payoffs", payoffs, signed=True)]
         if len(shape := matrices[0].shape) != 2:
             raise InputError("payoffs must be a matrix: a row of numbers for each strategy")
         if column_payoffs is not None:
-            matrices.append(signed("column_payoffs", column_payoffs).T)
+            matrices.append(amounts("column_payoffs", column_payoffs, signed=True).T)
             if matrices[1].T.shape != shape:
                 raise InputError(f"column_payoffs must be {shape[0]} x {shape[1]} like payoffs, indexed [row, column]")
         elif shape[0] != shape[1] or column_strategies is not None:

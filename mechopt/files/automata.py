@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from mechopt.files.disk import PathLike, reading
-from mechopt.files.problems import MAX_BYTES, parse_toml
+from mechopt.files.problems import MAX_BYTES, parse_toml, read_text
 from mechopt.files.schema import Schema, parsed
 from mechopt.formulations.errors import InputError, located
 from mechopt.formulations.games.automaton import ANY, Automaton
@@ -29,10 +29,7 @@ class _RuleTable(Schema):
 def load_automaton(path: PathLike) -> Automaton:
     """Read a table `[states.NAME]` for each state, with its `play` and what comes `next`."""
     with reading(Path(path), MAX_BYTES):
-        try:
-            table = parsed(_AutomatonTable, parse_toml(Path(path).read_text(encoding="utf-8-sig")))
-        except UnicodeError:
-            raise InputError("is not UTF-8 text; save it as UTF-8") from None
+        table = parsed(_AutomatonTable, parse_toml(read_text(Path(path))))
         play, transitions = [], []
         for name, entry in table.states.items():
             with located(f"states.{name}"):

@@ -33,13 +33,7 @@ def load_problem(source: PathLike) -> Any:
     with reading(path, MAX_BYTES):
         if path.suffix.lower() in (".csv", ".tsv", ".gz", ".xlsx"):
             raise InputError("is a table, not a problem; name it in a problem file (see: mechopt examples bid-log)")
-        try:
-            with path.open(encoding="utf-8-sig") as file:
-                text = file.read(MAX_BYTES + 1)  # A pipe has no size to check beforehand.
-        except UnicodeError:
-            raise InputError("is not UTF-8 text; save it as UTF-8") from None
-        if len(text) > MAX_BYTES:
-            raise TooLargeError(f"a problem file may have at most {MAX_BYTES:,} bytes")
+        text = read_text(path)
         if path.suffix.lower() == ".nfg":
             return module_for(_READERS, "kind", "game").read_nfg(text, path)
         document = parse_toml(text)
@@ -48,6 +42,17 @@ def load_problem(source: PathLike) -> Any:
                 raise InputError(f"unknown key {near[0]!r}; did you mean 'kind'?")
             raise InputError(f"the key 'kind' is missing; choose from {', '.join(words_in(_READERS))}")
         return module_for(_READERS, "kind", document["kind"]).read(document, path)
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)  # A pipe has no size to check beforehand.
+    except UnicodeError:
+        raise InputError("is not UTF-8 text; save it as UTF-8") from None
+    if len(text) > MAX_BYTES:
+        raise TooLargeError(f"a problem file may have at most {MAX_BYTES:,} bytes")
+    return text
 
 
 def parse_toml(text: str) -> dict[str, Any]:

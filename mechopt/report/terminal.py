@@ -18,7 +18,7 @@ def show(page: Page, console: Console) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for position, name in enumerate(page.header):
         numeric = page.numeric(position)
-        table.add_column(name, justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
+        table.add_column(_plain(name), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
     for row in page.rows:
         table.add_row(*map(_plain, row))
     console.print(_plain(page.title), style="bold", soft_wrap=True)

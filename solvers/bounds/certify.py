@@ -45,12 +45,12 @@ def best_surplus(problem: Auction, gains: Tensor, points: Points) -> Tensor:
         return gains.amax(0).relu().sum(0)
     if len(gains) == 1 and not isinstance(problem, Offloading):
         return gains[0].amax(0).relu()
-    plain, amount = to_numpy(gains).transpose(2, 0, 1), np.zeros(gains.shape[2])
+    plain = to_numpy(gains).transpose(2, 0, 1)
     if isinstance(problem, Offloading):
         closed, loads = points.closed.cpu().numpy().transpose(2, 0, 1), points.loads.cpu().numpy().T
         matching, amount = relaxed_assignment(np.where(closed, -np.inf, plain), loads, problem.capacity_ghz[-1])
     else:
-        matching = best_matching(plain)
+        matching, amount = best_matching(plain), np.zeros(len(plain))
     return (gains * torch.as_tensor(matching).to(gains).permute(1, 2, 0)).sum((0, 1)) + torch.as_tensor(amount).to(
         gains
     )

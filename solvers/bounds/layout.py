@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mechopt.formulations.arrays import Floats, Ints
+from mechopt.formulations.arrays import Bools, Floats, Ints
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import ProfileIndex
 from mechopt.formulations.auction.sampling import Sampler
@@ -17,6 +17,8 @@ from mechopt.formulations.offloading.problem import Offloading
 from mechopt.formulations.offloading.tasks import station_loads
 from mechopt.solvers.bounds.axes import Axis
 from mechopt.solvers.bounds.rivals import Rivals
+
+CONTEXT = 6
 
 _MOST_CELLS, _MOST_LEVELS = 20_000, 24
 _SEGMENTS = 16
@@ -46,10 +48,10 @@ class Points:
     segment: Tensor
     in_segment: Tensor
     worth: Tensor
-    closed: Tensor
     budgets: Tensor
-    loads: Tensor
     context: Tensor
+    closed: Tensor
+    loads: Tensor
 
     def tensors(self) -> list[Tensor]:
         return [getattr(self, field.name) for field in fields(self)]
@@ -138,10 +140,9 @@ class Layout:
         """The profiles with values at `tails` (bidders, items, profiles), and budgets and tasks at `trait_tails`."""
         problem, faces = self.problem, 1 + self.has_faces
         budgets, tasks = self.sampler.traits_at(trait_tails)
-        costs, closed = (
-            np.broadcast_to(part, (len(tasks), *problem.shape)).transpose(1, 2, 0)
-            for part in (problem.costs_at(tasks), ~problem.open_at(tasks))
-        )
+        shape = (len(tasks), *problem.shape)
+        costs = np.broadcast_to(problem.costs_at(tasks), shape).transpose(1, 2, 0) / self.unit
+        closed = np.broadcast_to(~problem.open_at(tasks), shape).transpose(1, 2, 0)
         values, levels, segment = np.empty(tails.shape), np.empty(tails.shape, int), np.empty(tails.shape, int)
         steps, ironing, ends, in_cell, in_segment = np.zeros((5, faces, *tails.shape), dtype=np.float32)
         cell_ironing = np.zeros((2 * self.irons, *tails.shape), dtype=np.float32)
@@ -181,32 +182,23 @@ class Layout:
             if isinstance(problem, Offloading)
             else np.zeros(budgets.T.shape)
         )
-        threat = self.rivals.level(values, costs, closed, budgets.T, loads)
+        threat = self.rivals.level(values, costs * self.unit, closed, budgets.T, loads)
         segment += (pair * self.swirl_shape[2] + np.where(closed, self.rivals.levels, threat)) * _SEGMENTS
 
-        budgets, context = budgets.T / self.unit, np.zeros((len(tails), 0, len(tasks)))
-        if self.cascades > 1:
-            reach = np.minimum(budgets / np.maximum(self.binding_budgets[:, None], 1e-300), 1)
-            pressure = threat.mean(1) / self.rivals.levels
-            features = (
-                4 * reach - 2,
-                np.log(reach + 1e-3) / 3,
-                4 * costs.mean(1) / self.unit,
-                closed.mean(1),
-                3 * pressure,
-            )
-            context = np.stack([*features, np.tanh(loads)], axis=1)
+        worth, budgets = values / self.unit, budgets.T / self.unit
+        context = self._context(budgets, costs, closed, threat, loads)
         budgets = np.where(budgets < self.binding_budgets[:, None], budgets, np.inf)
-        gains, worth, budgets, context = (
-            part.astype(np.float32) for part in ((values - costs) / self.unit, values / self.unit, budgets, context)
-        )
-        parts = (gains, steps, ironing, cell_ironing, ends, slot, in_cell, segment, in_segment)
-        return Points(
-            *(
-                torch.as_tensor(np.require(part, requirements="CW"), device=device)
-                for part in (*parts, worth, closed, budgets, loads, context)
-            )
-        )
+        gains, *money = (part.astype(np.float32) for part in (worth - costs, worth, budgets, context))
+        parts = (gains, steps, ironing, cell_ironing, ends, slot, in_cell, segment, in_segment, *money, closed, loads)
+        return Points(*(torch.as_tensor(np.require(part, requirements=["C", "W"]), device=device) for part in parts))
+
+    def _context(self, budgets: Floats, costs: Floats, closed: Bools, threat: Ints, loads: Floats) -> Floats:
+        """`CONTEXT` features of order 1. The first runs from -2 for no budget at all to 2 for one that cannot bind."""
+        if self.cascades == 1:
+            return np.zeros((len(budgets), 0, budgets.shape[1]))
+        reach = np.minimum(budgets / np.maximum(self.binding_budgets[:, None], 1e-300), 1)
+        market = np.tanh(4 * costs.mean(1)), closed.mean(1), 3 * threat.mean(1) / self.rivals.levels, np.tanh(loads)
+        return np.stack([4 * reach - 2, np.log(reach + 1e-3) / 3, *market], axis=1)
 
 
 def _place(cuts: Floats, span: Floats) -> tuple[Ints, Floats]:

@@ -55,4 +55,4 @@ class Rivals:
         reserves = 1.25 * self._means + costs / 3
         gains = np.where(closed, -self._means.max(), values - reserves)
         second, first = np.sort(np.pad(gains, ((0, 0), (0, 1), (0, 0))), axis=1)[:, -2:].swapaxes(0, 1)[:, :, None]
-        return np.minimum(gains - np.where(gains == first, second, first), budgets[:, None] - reserves)
+        return np.asarray(np.minimum(gains - np.where(gains == first, second, first), budgets[:, None] - reserves))

@@ -12,7 +12,7 @@ from mechopt.formulations.auction.sampling import sobol
 from mechopt.solvers.bounds.certify import best_surplus
 from mechopt.solvers.bounds.envelope import Envelope
 from mechopt.solvers.bounds.field import Field, virtual_gains
-from mechopt.solvers.bounds.layout import Layout, Points
+from mechopt.solvers.bounds.layout import CONTEXT, Layout, Points
 from mechopt.solvers.training import Schedule, Workbench, soft_choice
 
 _SWIRLS, _HIDDEN = 10, 48
@@ -72,6 +72,7 @@ class _Cascade:
         self.start, self.is_open = bench.tensor(2 * heights - 3 * floors), bench.tensor(~layout.closed_symbols)
         # Each further cascade starts by taxing more of the highest types.
         tallies = counts[order] * ~layout.closed_symbols
+        self.shut = bench.tensor(~tallies.any(1, keepdims=True))
         wealth = (tallies * np.exp(4 * heights * layout.problem.unit_demand) * (1 + heights)).sum(1)
         masses = np.exp(counts[order] @ np.log(layout.widths[0]) - gammaln(counts[order] + 1).sum(1))
         richer = np.empty(len(masses))
@@ -79,7 +80,7 @@ class _Cascade:
         taxed = np.linspace(0.3, 1.0, layout.cascades)[:, None, None]
         self.tax_start = bench.tensor(np.clip(20 * (taxed - richer), -4, 1.2))
         self.taxing = bench.tensor(np.arange(layout.cascades) > 0)[:, None, None]
-        self.mixer = _Network(bench, (len(layout.bidder_kind),), 6, layout.cascades, 0.05)
+        self.mixer = _Network(bench, (len(layout.bidder_kind),), CONTEXT, layout.cascades, 0.05)
         self.levels = bench.tensor(np.linspace(2, -0.5, layout.cascades))
 
     def mix(self, context: Tensor) -> Tensor:
@@ -93,10 +94,10 @@ class _Cascade:
         odds = (logits[..., :-1] + self.start).clamp(-25, 25).exp() * self.is_open
         taxes = (logits[..., -1] + self.tax_start).clamp(-25, 12).sigmoid() * self.taxing
         # The factor keeps rounding from making a cell send more than it holds.
-        shares = odds * (self.widths[:, None] * (1 - 2e-6)) / ((odds * self.counts).sum(-1, keepdim=True) + 1e-30)
+        shares = odds * (self.widths[:, None] * (1 - 2e-6)) / ((odds * self.counts).sum(-1, keepdim=True) + self.shut)
         layers: list[Tensor] = []
         parts = (shares, 1 - taxes[..., None], self.receiving, self.sources)
-        for share, held, receiving, sources in zip(*(part.split(self.sizes, -2) for part in parts), strict=True):
+        for share, held, receiving, sources in zip(*(torch.split(part, self.sizes, -2) for part in parts), strict=True):
             if layers:
                 inflow = layers[-1].flatten(2).index_select(2, sources.flatten()).view_as(share)
                 held = held + (inflow * receiving).sum(-1, keepdim=True)

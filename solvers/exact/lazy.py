@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.auction.design_space import DesignSpace
+from mechopt.formulations.auction.design_space import DesignSpace, lottery_variable_estimate
 from mechopt.formulations.auction.folding import Symmetry
 from mechopt.formulations.auction.problem import Auction, readable_count
 from mechopt.formulations.auction.rules import Rules
@@ -48,8 +48,8 @@ def plan(problem: Auction, rules: Rules) -> Symmetry:
         limit = MAX_MIP_VARIABLES if rules.deterministic else MAX_VARIABLES
         if symmetry.table_size > MAX_TABLE_SIZE:
             excess = f"a table of {readable_count(symmetry.table_size)} entries (limit {MAX_TABLE_SIZE:,})"
-        elif symmetry.least_variable_count > limit:
-            excess = f"{symmetry.least_variable_count:,} variables (limit {limit:,})"
+        elif (count := symmetry.least_variable_count + lottery_variable_estimate(problem, rules, symmetry)) > limit:
+            excess = f"{count:,} variables (limit {limit:,})"
         else:
             return symmetry
     else:

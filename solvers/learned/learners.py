@@ -90,8 +90,8 @@ class Learned(TruthfulFamily):
         families = self._families(problem)
         for position, family in enumerate(families):
             seconds = self.time_limit and max(deadline.left / (len(families) - position), 1e-3)
-            settings = {field.name: getattr(self, field.name) for field in fields(family)} | {"time_limit": seconds}
-            candidates.append(family(**settings).fit(training))
+            settings = {field.name: getattr(self, field.name) for field in fields(family)}
+            candidates.append(replace(family(**settings), time_limit=seconds).fit(training))
         best = candidates[int(np.argmax(self._scores(judging, candidates, rng)))]
         return replace(best, status="trained", revenue=None if problem.sampled else best.revenue)
 

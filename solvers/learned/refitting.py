@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mechopt.formulations.auction.design_space import DesignSpace
+from mechopt.formulations.auction.design_space import DesignSpace, lottery_variable_estimate
 from mechopt.formulations.auction.folding import Symmetry
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import listed_profiles
 from mechopt.formulations.auction.rules import Objective, Rules
-from mechopt.formulations.errors import SolverError
+from mechopt.formulations.errors import SolverError, TooLargeError
 from mechopt.formulations.mechanisms.base import Mechanism, Outcome
 from mechopt.solvers.audit.oracle import Oracle
 from mechopt.solvers.audit.tally import net_revenue, net_welfare
@@ -30,7 +30,12 @@ _KEPT = (1.0, 0.6, 0.75, 0.9, 1.0)
 
 def refittable(problem: Auction) -> bool:
     small = (problem.profile_count or np.inf) * len(problem.bidders) * problem.items <= MAX_BIDS
-    return small and problem.budgets_bind and len(problem.bidders) > 1 and repriceable(problem)
+    if not (small and problem.budgets_bind and len(problem.bidders) > 1 and repriceable(problem)):
+        return False
+    try:
+        return lottery_variable_estimate(problem, Rules(), Symmetry.of(problem, folded=False)) <= MAX_BIDS
+    except TooLargeError:
+        return False
 
 
 def refit(problem: Auction, mechanism: Mechanism, objective: Objective, deadline: Deadline) -> Mechanism:

@@ -97,6 +97,8 @@ class Tournament:
 
     def _levelled(self, family: Family) -> _Entrant:
         start = family.start(self.market)
+        if self.deadline.passed:
+            return _Entrant(family, start)
 
         def value(level: float) -> float:
             mechanism = family.mechanism(self.market, start | {"shared level": np.array(level)})

@@ -41,8 +41,8 @@ class Market:
         # A first price is one quantile of the pair's own values: the best for requesters with no rivals.
         self.ranked = np.empty((*problem.shape, 65))
         for requester, executor in np.ndindex(self.kinds):
-            pair = np.ix_(self.requester_kind == requester, self.executor_kind == executor)
-            self.ranked[pair] = np.quantile(sample.values[:, *pair], 1 - np.linspace(1, 0.03, 65) ** 2, method="lower")
+            pair = np.outer(self.requester_kind == requester, self.executor_kind == executor)
+            self.ranked[pair] = np.quantile(sample.values[:, pair], 1 - np.linspace(1, 0.03, 65) ** 2, method="lower")
         few, margins = slice(max(64, (1 << 17) // sample.values[0].size)), []
         for prices in np.moveaxis(self.ranked, 2, 0):
             gains = np.where(is_open[few] & (prices > costs[few]), sample.values[few] - prices, -np.inf)
@@ -53,9 +53,10 @@ class Market:
 
     @cached_property
     def ladder(self) -> Floats:
-        """The declared values, if they are few. A price between two of them is best raised to the next."""
+        """The possible values, if they are few. A price between two of them is best raised to the next."""
         priors = {prior for bidder in self.problem.distinct_bidders for prior in bidder.marginals}
-        supports = [prior.support for prior in priors if isinstance(prior, Finite) and not prior.observations]
+        # A sample has such values only if they recur.
+        supports = [p.support for p in priors if isinstance(p, Finite) and not 0 < p.observations < 10 * len(p)]
         rungs = np.unique(np.concatenate(supports)) if len(supports) == len(priors) else np.zeros(0)
         return rungs if len(rungs) <= _MOST_RUNGS else np.zeros(0)
 
@@ -73,7 +74,7 @@ class Market:
         """(requesters, features, executors), from the price parameters under each prefix added together."""
 
         def total(name: str, *shape: int) -> Floats:
-            return sum((parameters.get(f"{prefix} {name}", 0.0) for prefix in prefixes), np.zeros(shape))
+            return sum((parameters.get(f"{prefix} {name}", np.zeros(())) for prefix in prefixes), np.zeros(shape))
 
         shift = total("pair", *self.kinds) / 2 + total("requester", self.kinds[0])[:, None] + total("executor") / 2
         shift[:, -1] += total("station")

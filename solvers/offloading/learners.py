@@ -39,7 +39,7 @@ class OffloadingFamilies(TruthfulFamily):
 
     def families(self, problem: Offloading) -> list[Family]:
         families = [] if self.deterministic and problem.budgets_bind else [Family(auction=True)]
-        menus = [("whole",)] if self.deterministic else [("single",)]
+        menus: list[tuple[str, ...]] = [("whole",)] if self.deterministic else [("single",)]
         if not self.deterministic and len(problem.bidders) * problem.items <= _MOST_BIDS_FOR_RICH_MENUS:
             menus = [("bundle",), ("single",), ("bundle", "single", "blind")]
         richest = [b.lowest_budget if b.private_budget is None else b.private_budget.highest for b in problem.bidders]

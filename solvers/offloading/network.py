@@ -1,6 +1,6 @@
 """The network of Li, Cai and Ni (2022) as a solver. It is not truthful, and its result says so."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from mechopt.formulations.auction.problem import Auction
@@ -47,8 +47,8 @@ class OffloadingNet(Training):
     @classmethod
     def tuned(cls, **settings: Any) -> Self:
         """The best training that we found at about the paper's own regret and participation penalty."""
-        best = {"steps": 14_000, "width": 64, "batch": 64, "penalty": 20.0, "lies": 6, "allowance": 0.0025}
-        return cls(**best | {"search_lies": True} | settings)
+        best = cls(steps=14_000, width=64, batch=64, penalty=20.0, lies=6, search_lies=True, allowance=0.0025)
+        return replace(best, **settings)
 
     def require(self, problem: Auction) -> None:
         require_offloading(problem)

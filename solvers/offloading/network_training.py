@@ -117,7 +117,9 @@ class _Trainer:
         told = one_liar_each(self.inputs[rows], reports)
         is_open = self.is_open[rows].repeat(told.shape[0] * told.shape[1], 1, 1)
         allocation, payments = network_outcome(torch, layers, told.flatten(0, 2), is_open)
-        utility = (allocation.view(*told.shape[:4], -1) * self.values[rows]).sum(4) - payments.view(told.shape[:4])
+        utility: Tensor = (allocation.view(*told.shape[:4], -1) * self.values[rows]).sum(4) - payments.view(
+            told.shape[:4]
+        )
         return utility.diagonal(dim1=1, dim2=3)
 
     def best_lies(self, step: int, rows: slice) -> Tensor:

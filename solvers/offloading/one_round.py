@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Floats, amounts
+from mechopt.formulations.arrays import Floats, amounts, unit_for
 from mechopt.formulations.errors import InputError, SolverError
-from mechopt.formulations.models.blocks import unit_for
 from mechopt.formulations.offloading.assignment import assignment_program
 from mechopt.formulations.offloading.lotteries import Assigned
 from mechopt.formulations.offloading.problem import Offloading, require_offloading

@@ -155,6 +155,12 @@ def test_both_ceilings_are_above_the_lp(seed):
     assert field < 1.2 * best
 
 
+def test_the_field_is_tight_where_any_executor_can_be_closed():
+    problem = Small(2, [0.5, 1.0], [0.7], [0.6, 1.2], [0.5], [2.0, 1.0], [0.1, 0.1]).problem()
+    best = mo.solve(problem).revenue
+    assert best <= Bounder(effort=0.1)._by_duality(problem, Deadline(None)).upper_bound < 1.08 * best
+
+
 def test_the_ceiling_uses_a_budget():
     # With a small budget b, one requester is sold the chance b / p at the price p that maximises (1 - c / p)(1 - p).
     best = 0.1 * (1 - np.sqrt(0.15)) ** 2

@@ -102,7 +102,7 @@ def reproduce(run: Run) -> Reproduction:
 def _designs(name: str, run: Run) -> tuple[dict[str, Design], float]:
     problem = setting(name)
     shared: dict[str, Any] = {"seed": run.seed, "device": run.device, "effort": 0.005 if run.quick else 1.0}
-    network = shared | ({"samples": 2048} if run.quick else {})
+    network: dict[str, Any] = shared | ({"samples": 2048} if run.quick else {})
     solvers: dict[str, Solver] = {
         PAPER: OffloadingNet(penalty=1.0 if name.startswith("DU II") else 0.5, **network),
         TUNED: OffloadingNet.tuned(**network),
