@@ -1,6 +1,7 @@
 import numpy as np
 import pyomo.environ as pyo
 import pytest
+import torch
 from scipy import stats
 
 import mechopt as mo
@@ -210,8 +211,8 @@ def test_lies_keep_the_task(ic):
 
 
 def test_the_papers_network_learns_and_is_caught_by_the_audit(tmp_path):
-    problem = edge(mo.uniform(), 2, 1, 1.0, budget=mo.uniform(0, 2), reach=0.8, **TASKS)
-    settings = {"steps": 400, "samples": 1024, "search_lies": True}
+    problem = edge(mo.uniform(), 4, 1, 1.0, budget=mo.uniform(0, 2), reach=0.8)
+    settings = {"steps": 400, "samples": 1024, "multiplier": 4.0, "search_lies": True}
     design = mo.OffloadingNet(**settings, checkpoint=mo.CheckpointFile(tmp_path / "run")).design(problem)
     assert design.history["participation penalty"][-1] < design.history["participation penalty"][0] / 2
     assert design.history["capacity penalty (GHz)"][0] > 0
@@ -231,3 +232,12 @@ def test_the_papers_network_learns_and_is_caught_by_the_audit(tmp_path):
 def test_solvers_that_know_no_tasks_refuse(solver):
     with pytest.raises(mo.NotApplicableError):
         mo.solve(edge(mo.uniform(), 2, 0), solver)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_gives_the_same_ceiling_and_network():
+    problem = edge(mo.uniform(), 3, 2, 1.5, budget=mo.uniform(0, 2), reach=0.8, **TASKS)
+    ceilings = [mo.bound(problem, effort=0.1, device=device).upper_bound for device in ("cpu", "cuda")]
+    assert ceilings[1] == pytest.approx(ceilings[0], rel=0.005)
+    curves = [mo.OffloadingNet.tuned(steps=100, device=device).design(problem).history for device in ("cpu", "cuda")]
+    assert curves[1]["revenue"] == pytest.approx(curves[0]["revenue"], abs=0.02)
