@@ -88,7 +88,7 @@ class Broker:
                 # Trade creeps between sellers whose goods are substitutes, so a steady drift gains Nesterov's momentum.
                 drift, last = quote - last, quote
                 creeping = slow and number > _NEWTON_ROUNDS
-                uphill = creeping and np.vdot(now.buyer_prices - now.seller_prices - rents, drift) > 0
+                uphill = creeping and np.einsum("pk,pk", now.buyer_prices - now.seller_prices - rents, drift) > 0
                 streak = streak + 1 if uphill else 0
                 if streak > 3:
                     quote = near.fit(np.maximum(quote + (1 - 3 / streak) * drift, quote / 2))

@@ -47,8 +47,8 @@ class Iterative:
                     "welfare": market.welfare(q),
                     "mismatch": now.mismatch,
                     "volume": q.sum(),
-                    "paid": np.vdot(q, now.buyer_prices),
-                    "received": np.vdot(q, now.seller_prices),
+                    "paid": np.einsum("pk,pk", q, now.buyer_prices),
+                    "received": np.einsum("pk,pk", q, now.seller_prices),
                     "quotes": now.quotes,
                 }
                 if q.size <= MOST_RECORDED_PAIRS:
