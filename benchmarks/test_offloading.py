@@ -75,3 +75,29 @@ def test_vcg(timed, contestant):
         ours if contestant == "mechopt" else lambda: textbook_vcg(gains, tasks["frequency_ghz"], problem.capacity_ghz)
     )
     assert timed("offloading 8x4, one round of VCG", contestant, work, 5)[0] == pytest.approx(ours(), abs=1e-3)
+
+
+def small_problems():
+    """Both budgets and the base station bind in each."""
+    rng = np.random.default_rng(0)
+    for _ in range(16):
+        requesters, collaborators = [(2, 1), (2, 2), (3, 1), (3, 2), (4, 1), (4, 0)][rng.integers(6)]
+        low, frequencies = rng.uniform(0.2, 0.7), [1.0] if requesters * (collaborators + 1) > 6 else [0.6, 1.2]
+        budget = (
+            rng.uniform(0.3, 0.9) if rng.random() < 0.5 else mo.Finite([rng.uniform(0.2, 0.6), rng.uniform(0.7, 1.5)])
+        )
+        station = 1.3 if requesters == 2 else rng.choice([1.3, 2.0])
+        yield edge(
+            mo.Finite([low, 1]), requesters, collaborators, station, budget=budget, frequency_ghz=mo.Finite(frequencies)
+        )
+
+
+def test_learned_against_the_lp(timed):
+    def shares():
+        return np.array(
+            [mo.solve(problem, "learned").revenue / mo.solve(problem).revenue for problem in small_problems()]
+        )
+
+    found, figures = timed("offloading, 16 small problems, learned / LP", "mechopt", shares, 1)
+    figures |= {"worst": found.min(), "median": np.median(found), "best": found.max()}
+    assert 0.95 <= found.min() <= found.max() <= 1 + 1e-9

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from mechopt.formulations.arrays import Bools, Floats
 from mechopt.formulations.errors import InputError, SolverError, require_choice, require_positive
@@ -45,7 +46,8 @@ class PotentialMaximiser:
 
     def maximise(self, game: ClusterGame) -> Floats:
         terms, deadline = Potential.of(game), Deadline(self.time_limit)
-        with np.errstate(all="ignore"):
+        # BLAS threads gain nothing on systems this small, and on a busy machine they make it 100 times slower.
+        with np.errstate(all="ignore"), threadpool_limits(1):
             near = _by_cvxpy(game, deadline) if self.method == "cvxpy" else _interior_point(terms, deadline)
             _require_visible_rewards(terms, near)
             shares = _finish(terms, near * (_weight(terms, near) > _shortfalls(terms, near)[0]), _ROUNDS, deadline)

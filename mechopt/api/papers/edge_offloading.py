@@ -41,7 +41,7 @@ _CURVES = {
     "Fig. 10": "capacity penalty (GHz)",
 }
 _NOTES = (
-    "Revenue is estimated, ± one standard error, and assumes honest bids. Regret is the mean per requester that the "
+    "Revenue is estimated, ± one standard error (shown as at least 0.0001), and assumes honest bids. Regret is the mean per requester that the "
     "audit's search found, so a lower bound. The ceiling holds for every truthful mechanism, with 99.9% confidence.",
     "A network can pass the ceiling only by leaving requesters a reason to lie, or worse off than by staying away. "
     "'Worse off' is the share of those; 'collectable' is the revenue if they leave, and nobody pays above its budget.",
@@ -91,6 +91,7 @@ def reproduce(run: Run) -> Reproduction:
     results, training = pd.DataFrame(rows), pd.concat(curves, ignore_index=True)
     ours = results[results["mechanism"] == OURS].set_index("setting")["revenue"]
     results["truthful_ratio"] = results["setting"].map(ours) / results["revenue"]
+    results.loc[results["mechanism"] != PAPER, ["paper_regret", "paper_participation_penalty"]] = np.nan
     sampled = pd.DataFrame(assignments, columns=["setting", "mechanism", "requester", "executor"])
     pictures = {"Revenue beside the ceiling": figures.brackets(results)}
     pictures |= {f"{number}: {what}": figures.curves(training, what) for number, what in _CURVES.items()}
@@ -141,7 +142,7 @@ def _findings(results: pd.DataFrame) -> Page:
         [
             row["setting"],
             row["mechanism"],
-            amount(row["revenue"], row["revenue_se"], 5),
+            amount(row["revenue"], max(row["revenue_se"], 1e-4)),
             amount(row["collectable"], row["collectable_se"], 5),
             f"{row['ceiling']:.3f}",
             "none found" if row["passed"] else f"≥ {row['regret']:.4f}",

@@ -83,7 +83,8 @@ class SaleComparison(Result):
     def _notes(self) -> list[str]:
         one_shot, notes = self.rows[-1].sale, []
         notes.append(
-            "Second price and Myerson are exact in the first round, where Myerson is the optimum. "
+            "Second price and Myerson are exact in the first round, where Myerson is the optimum; later it keeps "
+            "that round's rule, and is not. "
             "All else is simulated with honest bids (± standard error)."
         )
         for row in self.rows[-2:-1]:
