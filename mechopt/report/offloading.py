@@ -30,6 +30,7 @@ def curves(training: pd.DataFrame, what: str) -> Figure:
             style = "--" if position % 2 else "-"
             axes.plot(run["step"], run[what], style, color=PALETTE[position // 2], linewidth=1, label=setting)
         axes.set(title=str(mechanism), xlabel="step")
+        axes.locator_params(axis="x", nbins=5)
     figure.axes[0].set_ylabel(what)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
     return figure
