@@ -57,11 +57,11 @@ class SequentialMenus(OffloadingMechanism):
         left = np.ascontiguousarray(1 - np.einsum("pij->jp", allocation))
         capacity = max(float(self.capacity_ghz[-1]), _TINY) * ROUNDING
         station = Station(np.maximum(capacity - np.einsum("pi,pi->p", allocation[..., -1], loads), 0.0))
-        crowded, later = loads.sum(1).max() > capacity, (waiting.sum(1, keepdims=True) - waiting.cumsum(1)).T * 1.0
+        later = (waiting.sum(1, keepdims=True) - waiting.cumsum(1)).T * 1.0
         for requester in np.flatnonzero(waiting.any(0)):
             rounds: Ints | slice = slice(None) if waiting[:, requester].all() else np.flatnonzero(waiting[:, requester])
             load, on_sale = loads[rounds, requester], left[:, rounds]
-            on_sale[-1] = station.chance(rounds, load) if crowded else 1.0
+            on_sale[-1] = station.chance(rounds, load)
             measures = _scarcity(on_sale, station.room[rounds] / (load + capacity * 1e-9), later[requester, rounds])
             prices = listed[:, requester][..., rounds] + (self.scarcity[:, :3] @ measures[:3])[:, None]
             prices[:, -1] += self.scarcity[:, 3:] * measures[3]
@@ -71,7 +71,7 @@ class SequentialMenus(OffloadingMechanism):
             shares, paid = self._choice(values[requester][:, rounds], budget, offered, prices, caps)
             allocation[rounds, requester], payments[rounds, requester] = shares.T, np.minimum(paid, budget)
             left[:, rounds] = on_sale - shares
-            if crowded and shares[-1].any():
+            if shares[-1].any():
                 station.take(rounds, load, shares[-1])
         return allocation, payments
 

@@ -1,12 +1,13 @@
 """Tuning offloading mechanisms by evolution strategies.
 
 An assignment jumps as prices move, so there is no gradient to follow. Each step instead runs the real mechanism at two
-opposite random changes of its parameters, on the same rounds, and moves towards the better (Salimans et al. 2017).
+opposite random changes of its parameters, on the same rounds, and moves towards the better.
 Every mechanism on the way is truthful, so there is no smoothed objective that could be gamed.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import cos, pi
 
 import numpy as np
@@ -109,11 +110,7 @@ class Tournament:
 
     def _sweep(self, entrant: _Entrant) -> None:
         """Search along each parameter in turn, and learn how far it can move before 1% is lost."""
-
-        def value(change: Floats) -> float:
-            mechanism = entrant.family.mechanism(self.market, entrant.moved(change))
-            return sum(self._value(mechanism, batch) for batch in self.batches[:2])
-
+        value = partial(self._trial, entrant, batches=self.batches[:2])
         scales, reached = np.ones(entrant.size), value(np.zeros(entrant.size))
         for axis, direction in enumerate(np.eye(entrant.size)[: round(_SWEPT_PARAMETERS * self.effort)]):
             if self.deadline.passed:
@@ -137,21 +134,18 @@ class Tournament:
                 break
             width = widths[0] * (widths[1] / widths[0]) ** progress
             change, batch = self.rng.normal(size=size), self.batches[self.rng.integers(len(self.batches))]
-            up, down = (
-                self._value(
-                    entrant.family.mechanism(
-                        self.market, entrant.moved(sign * width / size**0.25 * change * entrant.scales)
-                    ),
-                    batch,
-                )
-                for sign in (1, -1)
-            )
+            nudge = width / size**0.25 * change * entrant.scales
+            up, down = (self._trial(entrant, sign * nudge, [batch]) for sign in (1, -1))
             momentum = 0.8 * momentum + 0.2 * (up - down) * change
             square += ((up - down) ** 2 - square) * max(0.05, 1 / (step + 1))
             rate = width * (0.03 + 0.15 * (1 + cos(pi * progress)) / 2)
             entrant.parameters = entrant.moved(rate * entrant.scales * momentum / (np.sqrt(square) + 1e-300))
             entrant.curve.append((up + down) / 2)
         entrant.parameters = max(entrant, before, key=self._score).parameters
+
+    def _trial(self, entrant: _Entrant, change: Floats, batches: list[Profiles]) -> float:
+        mechanism = entrant.family.mechanism(self.market, entrant.moved(change))
+        return sum(self._value(mechanism, batch) for batch in batches)
 
     def _score(self, entrant: _Entrant) -> float:
         return self._value(entrant.family.mechanism(self.market, entrant.parameters), self.judged)

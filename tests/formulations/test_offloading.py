@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 from scipy.optimize import linprog
+from scipy.special import expit, softmax
 
 import mechopt as mo
 from mechopt.formulations.offloading.lotteries import Assigned, fits_in_slots, overloads
 from mechopt.formulations.offloading.matching import by_slots, by_subsets, relaxed_assignment
+from mechopt.formulations.offloading.network import network_outcome
 from mechopt.formulations.offloading.tasks import checked_tasks
 from tests.support.offloading import ENERGY, assignments, edge, fits
 
@@ -131,3 +133,24 @@ def test_a_lottery_between_one_large_task_and_two_small_ones_is_drawn_whole():
 def test_a_wrong_problem_is_refused_with_its_cause(build, cause):
     with pytest.raises(mo.InputError, match=cause):
         build()
+
+
+def test_the_networks_outputs_are_the_papers_equations():
+    rng, (n, m, width) = np.random.default_rng(0), (2, 2, 4)
+    shapes = [
+        (n * (m + 3), width),
+        (width,),
+        (2, width, width),
+        (2, 1, width),
+        (width, (n + 1) * (m - 1)),
+        ((n + 1) * (m - 1),),
+    ]
+    layers = [rng.normal(size=shape) for shape in (*shapes, (width, n * (m + 1)), (n * (m + 1),), (width, n), (n,))]
+    inputs = rng.normal(size=(1, n, m + 3))
+    shared = expit(inputs.ravel() @ layers[0] + layers[1])
+    allocating, pricing = (expit(shared @ layers[2][k] + layers[3][k, 0]) for k in (0, 1))
+    a = softmax((allocating @ layers[4] + layers[5]).reshape(n + 1, m - 1), axis=0)[:n]
+    z = softmax((allocating @ layers[6] + layers[7]).reshape(n, m + 1), axis=1)[:, :m]
+    allocation, payments = network_outcome(np, layers, inputs, np.ones((1, n, m)))
+    assert allocation[0] == pytest.approx(np.minimum(np.column_stack([a, np.ones(n)]), z))
+    assert payments[0] == pytest.approx(np.maximum(pricing @ layers[8] + layers[9], 0))

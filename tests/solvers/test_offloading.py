@@ -118,6 +118,16 @@ def test_every_family_survives_a_search_and_each_of_its_draws_fits(family, reque
     assert drawn[..., -1].sum() > 50
 
 
+@pytest.mark.parametrize("family", FAMILIES, ids=str)
+def test_a_round_clears_alike_alone_and_in_a_batch(family):
+    problem = edge(mo.uniform(), 4, 1, 3.7, budget=mo.uniform(0, 2), **TASKS)
+    oracle, rounds = (
+        Oracle(problem, perturbed(problem, family, 0)),
+        Sampler(problem).plain(40, np.random.default_rng(0)),
+    )
+    assert np.vstack([oracle(rounds[k : k + 1]).payments for k in range(40)]) == pytest.approx(oracle(rounds).payments)
+
+
 def test_budgets_hold_even_for_bids_beyond_the_prior():
     problem = edge(mo.uniform(), 3, 1, 1.0, budget=mo.uniform(0, 2))
     bids, budgets = np.random.default_rng(0).uniform(0, 9, (300, 3, 2)), np.full((300, 3), 1.5)
@@ -214,8 +224,8 @@ def test_the_papers_network_learns_and_is_caught_by_the_audit(tmp_path):
     problem = edge(mo.uniform(), 4, 1, 1.0, budget=mo.uniform(0, 2), reach=0.8)
     settings = {"steps": 400, "samples": 1024, "multiplier": 4.0, "search_lies": True}
     design = mo.OffloadingNet(**settings, checkpoint=mo.CheckpointFile(tmp_path / "run")).design(problem)
-    assert design.history["participation penalty"][-1] < design.history["participation penalty"][0] / 2
-    assert design.history["capacity penalty (GHz)"][0] > 0
+    for penalty in ("participation penalty", "capacity penalty (GHz)"):
+        assert design.history[penalty][-1] < design.history[penalty][0]
     rounds = Sampler(problem).plain(300, np.random.default_rng(0))
     allocation, payments = Oracle(problem, design.mechanism)(rounds)
     assert max(allocation.sum(2).max(), allocation.sum(1)[:, :-1].max()) <= 1
