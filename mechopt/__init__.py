@@ -11,6 +11,7 @@ _HOMES = {
     "api.auctions.verify": "Verification assert_no_violation",
     "api.export": "Exported",
     "api.reproduce": "Reproduction reproduce",
+    "api.sweeps.sweep": "Sweep sweep",
     "api.verbs": "bound compare export solve verify",
     "files.checkpoints": "CheckpointFile",
     "files.mechanisms": "load_mechanism save_mechanism",
@@ -47,6 +48,8 @@ if TYPE_CHECKING:
     from mechopt.api.export import Exported as Exported
     from mechopt.api.reproduce import Reproduction as Reproduction
     from mechopt.api.reproduce import reproduce as reproduce
+    from mechopt.api.sweeps.sweep import Sweep as Sweep
+    from mechopt.api.sweeps.sweep import sweep as sweep
     from mechopt.api.verbs import bound as bound
     from mechopt.api.verbs import compare as compare
     from mechopt.api.verbs import export as export

@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 import mechopt as mo
-from mechopt.files.disk import replacing, require_writable
+from mechopt.files.disk import make_folder, replacing, require_writable
 from mechopt.formulations.errors import printable
 
 if TYPE_CHECKING:
@@ -247,12 +247,28 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Regenerate a paper's figures and tables beside the exact answers."""
-    from mechopt.api.reproduce import make_folder, paper_module
+    from mechopt.api.reproduce import paper_module
 
     paper_module(paper)  # A misspelt name must not leave a folder behind.
     require_writable((folder := make_folder(out or paper)) / "report.html")
     _deliver(lambda: mo.reproduce(paper, quick=quick, seed=seed, device=device, data=data), as_json, out=folder)
     typer.echo(f"Wrote {printable(folder / 'report.html')} and the CSV files beside it.", err=True)
+
+
+@app.command()
+def sweep(
+    spec: Annotated[Path, Argument(metavar="SPEC.toml", help="The problems, solvers, seeds and limits.")],
+    out: Annotated[Path | None, Option(metavar="FOLDER", help="Keeps finished jobs. Default: SPEC-results.")] = None,
+    workers: Annotated[int | None, Option(help="Jobs at once on this machine. Default: one for each core.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")] = None,
+    retry: Annotated[bool, Option("--retry", help="Also rerun the jobs that failed or passed a limit.")] = False,
+    export: Annotated[Literal["lp", "mps"] | None, Option(help="Also write each problem's program.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Run a grid of problems, solvers and seeds. Run it again to finish what is left."""
+    folder = out or spec.with_name(f"{spec.stem}-results")
+    _deliver(lambda: mo.sweep(spec, folder, workers=workers, scheduler=scheduler, retry=retry, export=export), as_json)
+    typer.echo(f"Wrote results.csv and report.html in {printable(folder)}.", err=True)
 
 
 @app.command()

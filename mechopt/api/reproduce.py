@@ -7,9 +7,9 @@ from time import perf_counter
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from mechopt.files.disk import PathLike
+from mechopt.files.disk import PathLike, make_folder
 from mechopt.files.modules import module_for
-from mechopt.formulations.errors import InputError, require_count
+from mechopt.formulations.errors import require_count
 from mechopt.report.page import Page, Result
 
 if TYPE_CHECKING:
@@ -68,14 +68,6 @@ class Reproduction(Result):
 
 def paper_module(paper: str) -> ModuleType:
     return module_for("mechopt.api.papers", "paper", paper)
-
-
-def make_folder(path: PathLike) -> Path:
-    try:
-        Path(path).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be used as a folder: {error.strerror}") from None
-    return Path(path)
 
 
 def reproduce(

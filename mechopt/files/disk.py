@@ -51,3 +51,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
             draft.replace(target)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
+
+
+def make_folder(path: PathLike) -> Path:
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be used as a folder: {error.strerror}") from None
+    return Path(path)

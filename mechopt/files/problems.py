@@ -27,21 +27,28 @@ _SLIPS = {
 
 def load_problem(source: PathLike) -> Any:
     """Read a problem from a file, or from the bundled example of that name."""
-    path = Path(source)
-    if not path.is_file() and not path.suffix and len(path.parts) == 1:
-        path = find_example(path.name)
+    path = locate_problem(source)
     with reading(path, MAX_BYTES):
         if path.suffix.lower() in (".csv", ".tsv", ".gz", ".xlsx"):
             raise InputError("is a table, not a problem; name it in a problem file (see: mechopt examples bid-log)")
         text = read_text(path)
         if path.suffix.lower() == ".nfg":
             return module_for(_READERS, "kind", "game").read_nfg(text, path)
-        document = parse_toml(text)
-        if "kind" not in document:
-            if near := [key for key in document if get_close_matches(key.lower(), ["kind"], cutoff=0.7)]:
-                raise InputError(f"unknown key {near[0]!r}; did you mean 'kind'?")
-            raise InputError(f"the key 'kind' is missing; choose from {', '.join(words_in(_READERS))}")
-        return module_for(_READERS, "kind", document["kind"]).read(document, path)
+        return problem_from(parse_toml(text), path)
+
+
+def locate_problem(source: PathLike, folder: Path = Path()) -> Path:
+    named = Path(source)
+    is_example = not (folder / named).is_file() and not named.suffix and len(named.parts) == 1
+    return find_example(named.name) if is_example else folder / named
+
+
+def problem_from(document: dict[str, Any], path: Path) -> Any:
+    if "kind" not in document:
+        if near := [key for key in document if get_close_matches(key.lower(), ["kind"], cutoff=0.7)]:
+            raise InputError(f"unknown key {near[0]!r}; did you mean 'kind'?")
+        raise InputError(f"the key 'kind' is missing; choose from {', '.join(words_in(_READERS))}")
+    return module_for(_READERS, "kind", document["kind"]).read(document, path)
 
 
 def read_text(path: Path) -> str:

@@ -1,0 +1,1 @@
+"""A grid of problems, solvers and seeds, with each job in a process of its own."""

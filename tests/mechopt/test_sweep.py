@@ -1,0 +1,164 @@
+import json
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from signal import SIGINT, SIGKILL
+
+import highspy
+import pandas as pd
+import psutil
+import pytest
+
+import mechopt as mo
+from mechopt.api.sweeps import running
+from tests.support.problems import ROOT
+
+GRID = """solvers = ["exact", "second-price"]
+ceiling = false
+[[problems]]
+name = "one item"
+base = { kind = "auction", items = 1, bidders = [{ values = { support = [1, 2] } }] }
+vary.bidders.count = [2, 3, 4]
+"""
+MECHOPT = Path(sys.executable).with_name("mechopt")
+
+
+@pytest.fixture
+def spec(tmp_path):
+    def write(text):
+        (tmp_path / "grid.toml").write_text(text)
+        return tmp_path / "grid.toml"
+
+    return write
+
+
+def assert_closed_forms(rows):
+    """With values 1 or 2, the optimum posts 2, and second price gets 2 only from two high bids."""
+    known = [(2 * (1 - 0.5**n), 2 - (1 + n) * 0.5**n) for n in (2, 3, 4)]
+    assert [row["revenue"] for row in rows] == pytest.approx([revenue for pair in known for revenue in pair])
+    assert [row["gap"] for row in rows] == pytest.approx(
+        [gap for best, other in known for gap in (0, 1 - other / best)]
+    )
+
+
+def wait_for(condition):
+    for _ in range(1200):
+        if found := condition():
+            return found
+        time.sleep(0.05)
+    raise AssertionError("it never happened")
+
+
+def test_a_sweep_gives_a_tidy_table_plots_and_instances_and_a_larger_one_reuses_it(cli, spec):
+    first = json.loads(cli("sweep", spec(GRID.replace("2, 3, 4", "2, 3")), "--json")[1])
+    second = json.loads(cli("sweep", spec(GRID), "--json", "--export", "mps")[1])
+    assert (first["ran"], second["ran"]) == (4, 2)
+    assert_closed_forms(second["rows"])
+    table = pd.read_csv("grid-results/results.csv")
+    assert table["vary.bidders.count"].tolist() == [2, 2, 3, 3, 4, 4]
+    assert (table["regret"] < 1e-9).all()
+    assert table["peak_mb"].between(10, 1000).all()
+    assert "Scaling of one item" in Path("grid-results/report.html").read_text()
+    index = pd.read_csv("grid-results/instances/index.csv")
+    assert len(index) == 3
+    for file, optimum in zip(index["file"], index["file_optimum"], strict=True):
+        highs = highspy.Highs()
+        highs.silent()
+        highs.readModel(f"grid-results/instances/{file}")
+        highs.run()
+        assert highs.getObjectiveValue() == pytest.approx(optimum)
+
+
+def test_results_stored_in_version_1_still_open(spec, tmp_path):
+    shutil.copytree(ROOT / "tests" / "fixtures" / "sweep", tmp_path / "out" / "jobs")
+    result = mo.sweep(spec(GRID), tmp_path / "out")
+    assert result.ran == 0
+    assert_closed_forms(result.rows)
+
+
+def test_a_changed_data_file_is_a_new_job(spec, tmp_path):
+    text = (
+        GRID.replace("support = [1, 2]", 'file = "v.csv", column = "v"')
+        .replace("2, 3, 4", "1")
+        .replace(', "second-price"', "")
+    )
+    for value in (3, 5):
+        (tmp_path / "v.csv").write_text(f"v\n{value}\n")
+        assert mo.sweep(spec(text), tmp_path / "out").rows[0]["revenue"] == value
+
+
+def test_a_job_that_goes_wrong_is_a_row(spec, tmp_path, monkeypatch):
+    text = 'problems = ["uniform", "junction"]\nsolvers = ["exact"]\nceiling = false\n'
+    assert mo.sweep(spec(text), tmp_path / "a").rows[0]["status"] == "not_applicable"
+    starved = mo.sweep(spec(text + "memory_gb = 0.005"), tmp_path / "a")
+    assert [row["status"] for row in starved.rows] == ["out_of_memory"] * 2
+    with monkeypatch.context() as patch:
+        patch.setattr(running, "_GRACE_SECONDS", -20)
+        assert mo.sweep(spec(text + "time_limit = 10"), tmp_path / "a").rows[1]["status"] == "out_of_time"
+    assert mo.sweep(tmp_path / "grid.toml", tmp_path / "a").ran == 0
+    assert (
+        mo.sweep(tmp_path / "grid.toml", tmp_path / "a", retry=True).rows[1]["status"]
+        == mo.solve(mo.load_problem("junction")).status
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (GRID.replace("solvers", "solver"), "did you mean 'solvers'"),
+        (GRID.replace("exact", "exakt"), "did you mean 'exact'"),
+        (GRID.replace("vary.bidders", "vary.bidder"), "did you mean 'bidders'"),
+        (GRID.replace("bidders.count", "bidders.cont"), "did you mean 'count'"),
+        (GRID.replace("bidders.count", '"bidders.3.count"'), "no place"),
+        (GRID.replace("[2, 3, 4]", "2"), "must be a list"),
+        (GRID.replace("[2, 3, 4]", "[2, 0]"), "count=0"),
+        (GRID.replace("[2, 3, 4]", "[2, 2]"), "same name"),
+        ("options = { efort = 2 }\n" + GRID, "did you mean 'effort'"),
+        (f"seeds = {list(range(20_000))}\n" + GRID, "limit is 100,000"),
+        ("problems = []", "number of jobs"),
+    ],
+    ids=range(11),
+)
+def test_a_wrong_file_is_refused_before_any_job_runs(cli, spec, text, cause):
+    status, _, error = cli("sweep", spec(text))
+    assert (status, cause in error, Path("grid-results").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("signal", [SIGINT, SIGKILL])
+def test_a_stopped_sweep_leaves_no_process_and_a_rerun_does_only_the_rest(spec, tmp_path, signal):
+    file, jobs = spec(GRID), tmp_path / "grid-results" / "jobs"
+    with subprocess.Popen([MECHOPT, "sweep", file, "--workers", "1"]) as process:
+        children = wait_for(lambda: list(jobs.glob("*.json")) and psutil.Process(process.pid).children())
+        with pytest.raises(mo.InputError, match="another sweep"):
+            mo.sweep(file, jobs.parent)
+        process.send_signal(signal)
+    wait_for(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
+    kept = len(list(jobs.glob("*.json")))
+    result = mo.sweep(file, jobs.parent)
+    assert 0 < result.ran == 6 - kept
+    assert_closed_forms(result.rows)
+
+
+def test_a_dask_cluster_gives_the_same_results_though_a_worker_is_lost(spec, tmp_path):
+    pytest.importorskip("distributed")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    dask, address = MECHOPT.with_name("dask"), f"tcp://127.0.0.1:{port}"
+    quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    commands = [["scheduler", "--port", str(port)], *[["worker", address, "--nthreads", "1", "--no-nanny"]] * 2]
+    cluster = [
+        subprocess.Popen([dask, *command, *quiet], cwd=tmp_path, stderr=subprocess.DEVNULL) for command in commands
+    ]
+    try:
+        command = [MECHOPT, "sweep", spec(GRID), "--scheduler", address, "--json"]
+        cluster.append(client := subprocess.Popen(command, stdout=subprocess.PIPE))
+        wait_for(lambda: [worker for worker in cluster[1:3] if psutil.Process(worker.pid).children()])[0].kill()
+        assert_closed_forms(json.loads(client.communicate(timeout=120)[0])["rows"])
+    finally:
+        for process in cluster:
+            process.kill()
+            process.wait()
