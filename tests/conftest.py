@@ -1,8 +1,12 @@
+import signal
 import sys
 
 import pytest
 
 from mechopt.cli import main
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests that send it would then wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -7,15 +7,17 @@ from scipy import stats
 
 import mechopt as mo
 from mechopt.solvers.base import Deadline
+from mechopt.solvers.bounds.axes import Axis
 from mechopt.solvers.bounds.ceiling import Bounder
 from mechopt.solvers.bounds.certify import best_surplus, certify, check_valid
 from mechopt.solvers.bounds.envelope import Envelope
-from mechopt.solvers.bounds.field import Field, virtual_gains
+from mechopt.solvers.bounds.field import virtual_gains
 from mechopt.solvers.bounds.layout import Layout
 from mechopt.solvers.bounds.surplus import full_surplus
 from mechopt.solvers.bounds.tuning import tune
 from mechopt.solvers.training import Workbench
 from tests.support import textbook
+from tests.support.offloading import random_small
 from tests.support.problems import alike, grid, uniform
 
 CPU = torch.device("cpu")
@@ -30,8 +32,25 @@ def tuned(problem, effort=0.05, sees_rivals=True):
 
 
 def flow_at(field, tails):
-    points = field.ironed(field.layout.points(tails, CPU))
-    return points, field.cascade(points) + field.swirls(points)
+    points, flow, _, _ = field.cascaded(field.layout.points(tails, np.empty((0, tails.shape[2])), CPU))
+    return points, flow + field.swirls(points)
+
+
+def summed_exactly(field):
+    """The bound on a finite problem, as a sum over every profile, and the check on the envelope."""
+    layout, problem = field.layout, field.layout.problem
+    axes = [axis for kind in layout.bidder_kind for axis in layout.axes[kind]]
+    traits = [prior for bidder in problem.bidders for prior in (*bidder.tasks, bidder.private_budget)]
+    every = axes + [Axis(prior) for prior in traits if prior is not None and len(prior) > 1]
+    bins = np.indices([len(axis.masses) for axis in every]).reshape(len(every), -1)
+    tails = np.array([axis.edges[k] + axis.masses[k] / 2 for axis, k in zip(every, bins, strict=True)])
+    chances = np.prod([axis.masses[k] for axis, k in zip(every, bins, strict=True)], axis=0)
+    with torch.no_grad():
+        points = layout.points(tails[: len(axes)].reshape(*problem.shape, -1), tails[len(axes) :], CPU)
+        points, flow, gate, rebate = field.cascaded(points)
+        surplus = best_surplus(problem, virtual_gains(points, flow + gate * field.swirls(points)), points) + rebate
+    assert surplus.max() <= Envelope(layout, field.swirl_limits().numpy()).limit * (1 + 1e-5)
+    return chances @ surplus.numpy() * layout.unit
 
 
 def by_duality(problem, effort, **settings):
@@ -63,13 +82,15 @@ def test_a_dual_field_lies_just_above_each_closed_form(problem, optimum, slack):
     assert optimum <= ceiling.upper_bound <= optimum * (1 + slack)
 
 
-def test_a_ceiling_that_ignores_budgets_covers_laffont_and_robert():
+def test_a_ceiling_under_a_budget_covers_laffont_and_robert():
     assert 0.41223 <= mo.bound(uniform(2, 1, budget=0.5), ic="bic", effort=0.05).upper_bound <= 0.42
 
 
 def test_the_field_has_the_divergence_and_boundary_that_the_proof_needs():
     field = tuned(UNLIKE)
-    field = Field(field.layout, field.outflow.double(), 20 * field.a.double(), field.b.double(), field.log_g.double())
+    field = replace(
+        field, outflow=field.outflow.double(), a=20 * field.a.double(), b=field.b.double(), log_g=field.log_g.double()
+    )
     tails = np.random.default_rng(0).uniform(0.001, 0.999, (3, 4, 3000))
     points, flow = flow_at(field, tails)
     assert field.swirls(points).abs().mean() > 0.05
@@ -105,15 +126,15 @@ def test_flow_is_continuous_across_grid_lines():
 @pytest.mark.parametrize("seed", range(24))
 def test_summed_exactly_a_field_is_never_below_the_lp(seed):
     raw, ic = textbook.random_raw(seed, joint=False), ["dsic", "dsic", "bic"][seed % 3]
-    problem = raw.problem()
+    field = tuned(raw.problem(), 0.08, sees_rivals=ic == "dsic")
+    assert summed_exactly(field) >= textbook.optimum(raw, ic) * (1 - 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_nor_is_it_with_tasks_reach_and_capacity(seed):
+    problem, ic = random_small(seed).problem(), ["dsic", "dsic", "bic"][seed % 3]
     field = tuned(problem, 0.08, sees_rivals=ic == "dsic")
-    axes = [axis for kind in field.layout.bidder_kind for axis in field.layout.axes[kind]]
-    bins = np.indices([len(axis.masses) for axis in axes]).reshape(len(axes), -1)
-    tails = np.array([axis.edges[k] + axis.masses[k] / 2 for axis, k in zip(axes, bins, strict=True)])
-    chances = np.prod([axis.masses[k] for axis, k in zip(axes, bins, strict=True)], axis=0)
-    surplus = best_surplus(problem, virtual_gains(*flow_at(field, tails.reshape(*problem.shape, -1)))).numpy()
-    assert chances @ surplus * field.layout.unit >= textbook.optimum(raw, ic) * (1 - 1e-5)
-    assert surplus.max() <= Envelope(field.layout, field.swirl_limits().numpy()).limit * (1 + 1e-5)
+    assert summed_exactly(field) >= mo.solve(problem, ic=ic).revenue * (1 - 1e-5)
 
 
 @pytest.mark.parametrize("seed", range(5))
