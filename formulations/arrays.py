@@ -29,6 +29,14 @@ def amounts(name: str, numbers: ArrayLike, *, signed: bool = False) -> Floats:
     return array
 
 
+def one_for_each(name: str, numbers: ArrayLike, count: int, owner: str) -> Floats:
+    """`count` amounts, from a list or from one number that stands for all."""
+    array = amounts(name, numbers)
+    if array.shape not in ((), (count,)):
+        raise InputError(f"{name} must be one number, or {count}: one for each {owner}")
+    return np.broadcast_to(array, count)
+
+
 def frozen(array: Floats) -> Floats:
     """A read-only copy, so that a problem cannot change after it was checked."""
     copy = np.array(array)

@@ -1,12 +1,15 @@
 """What every solver takes and returns."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import isinf
 from time import monotonic
 from typing import Literal, Protocol
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.mechanisms.base import Mechanism
+from mechopt.solvers.progress import steps
 
 Status = Literal["optimal", "time_limit", "trained", "approximate", "baseline"]
 
@@ -66,6 +69,15 @@ class Deadline:
     @property
     def passed(self) -> bool:
         return self.left == 0
+
+    def paced(self, label: str, count: int) -> Iterator[tuple[int, float]]:
+        """Up to `count` steps, each with its progress in [0, 1), which runs ahead of them if time is short."""
+        allowed = self.left
+        for step in steps(label, count):
+            progress = step / count if isinf(allowed) else max(step / count, 1 - self.left / (allowed or 1))
+            if progress >= 1:
+                return
+            yield step, progress
 
     def share(self, fraction: float) -> "Deadline":
         return Deadline(self.left * fraction)

@@ -18,7 +18,6 @@ from mechopt.formulations.auction.sampling import Profiles, Sampler
 from mechopt.formulations.errors import InputError, SolverError
 from mechopt.formulations.priors.virtual_values import monopoly_price
 from mechopt.solvers.base import Deadline
-from mechopt.solvers.progress import steps
 
 _POOLED_BIDS = 1 << 23
 
@@ -123,7 +122,7 @@ class Workbench:
         starts = range(0, data[0].shape[-1], size)
         batches = [[part[..., start : start + size].contiguous() for part in data] for start in starts]
         deadline = self.deadline.share(share_of_time)
-        allowed, (hot, cold) = deadline.left, schedule.temperatures
+        hot, cold = schedule.temperatures
         count = max(1, round(schedule.steps * self.effort))
 
         def climb(temperature: float, position: int) -> tuple[Tensor, ...]:
@@ -132,10 +131,7 @@ class Workbench:
 
         # Small tensors kept from each step would pin the heap between large ones, and take gigabytes.
         reached, taken = torch.zeros(count, device=self.device), 0
-        for step in steps(label, count):
-            progress = step / count if np.isinf(allowed) else max(step / count, 1 - deadline.left / (allowed or 1))
-            if progress >= 1:
-                break
+        for step, progress in deadline.paced(label, count):
             optimiser.param_groups[0]["lr"] = schedule.rate * (0.02 + 0.49 * (1 + cos(pi * progress)))
             temperature = hot * (cold / hot) ** progress
             if schedule.paired:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Bools, Floats, amounts, frozen
+from mechopt.formulations.arrays import Bools, Floats, frozen, one_for_each
 from mechopt.formulations.auction.bidder import MAX_BIDDERS, Bidder, TypePrior
 from mechopt.formulations.errors import InputError, located, require_choice, require_count
 from mechopt.formulations.priors.building import Prior
@@ -55,9 +55,7 @@ class Auction(Problem):
     ) -> None:
         require_count("items", items, MAX_ITEMS)
         require_choice("demand", demand, get_args(Demand))
-        item_costs = amounts("costs", costs)
-        if item_costs.shape not in ((), (items,)):
-            raise InputError(f"costs must be one number, or {items}: one for each item")
+        item_costs = one_for_each("costs", costs, items, "item")
         groups = list(bidders) if isinstance(bidders, Sequence) else [bidders]
         if not all(isinstance(group, Bidder) for group in groups):
             raise InputError("bidders must be a Bidder or a list of them")
@@ -76,7 +74,7 @@ class Auction(Problem):
             bidders=tuple(expanded),
             items=int(items),
             demand=demand,
-            costs=frozen(np.broadcast_to(item_costs, items)),
+            costs=frozen(item_costs),
             joint=prior if count > 1 else None,
             subsidies=subsidies,
             name=name,

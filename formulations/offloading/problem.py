@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Bools, Floats, amounts, frozen
+from mechopt.formulations.arrays import Bools, Floats, amounts, frozen, one_for_each
 from mechopt.formulations.auction.bidder import TypePrior
 from mechopt.formulations.auction.problem import MAX_ITEMS, Auction
 from mechopt.formulations.errors import InputError, NotApplicableError, require_count
@@ -54,13 +54,15 @@ class Offloading(Auction):
         super().__init__(groups, items=collaborators + 1, demand="unit", name=name)
         if len({(b.records is None, b.records and b.private_budget is None) for b in self.distinct_bidders}) > 1:
             raise InputError("if any requesters come from past bids, all must, and with the same columns")
-        capacities = _each("collaborator_ghz", collaborator_ghz, collaborators, "collaborator")
+        capacities = one_for_each("collaborator_ghz", collaborator_ghz, collaborators, "collaborator")
         executor = "collaborator and then the base station"
-        rates = _each("energy_price", energy_price, self.items, executor) * _BITS_PER_MB * _HERTZ_PER_GHZ**2
-        rates = amounts("costs", rates * _each("capacitance", capacitance, self.items, executor))
+        rates = one_for_each("energy_price", energy_price, self.items, executor) * _BITS_PER_MB * _HERTZ_PER_GHZ**2
+        rates = amounts("costs", rates * one_for_each("capacitance", capacitance, self.items, executor))
         lightest = np.array([[prior.lowest for prior in bidder.tasks] for bidder in self.distinct_bidders])
         vars(self).update(
-            capacity_ghz=frozen(np.append(capacities, _each("base_station_ghz", base_station_ghz, 1, "base station"))),
+            capacity_ghz=frozen(
+                np.append(capacities, one_for_each("base_station_ghz", base_station_ghz, 1, "base station"))
+            ),
             cost_rates=frozen(rates),
             costs=frozen(task_costs(lightest, rates).min(0)),
         )
@@ -142,10 +144,3 @@ def require_offloading(problem: Auction) -> Offloading:
     if not isinstance(problem, Offloading):
         raise NotApplicableError("it is for offloading problems only")
     return problem
-
-
-def _each(name: str, numbers: ArrayLike, count: int, owner: str) -> Floats:
-    array = amounts(name, numbers)
-    if array.shape not in ((), (count,)):
-        raise InputError(f"{name} must be one number, or {count}: one for each {owner}")
-    return np.broadcast_to(array, count)

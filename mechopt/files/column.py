@@ -3,10 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from mechopt.formulations.arrays import Bools
 
@@ -42,9 +38,6 @@ class Column:
         for run in self.runs():
             cells += run
         return cells
-
-    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
-        return np.array(self.cells(), dtype=np.dtypes.StringDType())
 
     def take(self, keep: Bools) -> "Column":
         flags = iter(keep.tolist())

@@ -34,10 +34,6 @@ class Table:
     grid: Grid
     decimal: DecimalMark | None
 
-    def __post_init__(self) -> None:
-        # A reader may have edited a column as an array.
-        self.grid.columns[:] = [c if isinstance(c, Column) else Column.of(c.tolist()) for c in self.grid.columns]
-
     def __len__(self) -> int:
         return len(self.grid.rows)
 

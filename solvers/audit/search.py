@@ -55,7 +55,7 @@ class LieSearch:
         """The best lie found in each situation, and its gain. `deep` adds dense sweeps, for narrow windows."""
         hunt = _Hunt(self, temptation)
         if self.lists_types:
-            hunt.attempt(np.tile(np.unique(self.prior.types.reports, axis=0), (len(hunt.best), 1, 1)))
+            hunt.attempt(np.tile(self._listed, (len(hunt.best), 1, 1)))
             return hunt.best, hunt.gain
         hunt.sweep(hunt.truths, hunt.whole_range(_DEEP_SWEEP if deep else _SWEEP))
         hunt.scatter()
@@ -97,6 +97,11 @@ class LieSearch:
                 nearest = np.searchsorted((prior.support[1:] + prior.support[:-1]) / 2, reports[..., axis])
                 reports[..., axis] = prior.support[nearest]
         return reports
+
+    @cached_property
+    def _listed(self) -> Floats:
+        """Types that differ only in their task make the same report."""
+        return np.unique(self.prior.types.reports, axis=0)
 
     @cached_property
     def _tree(self) -> Any:

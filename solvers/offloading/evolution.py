@@ -21,7 +21,6 @@ from mechopt.formulations.offloading.problem import Offloading
 from mechopt.solvers.audit.tally import all_profiles, net_revenue, net_welfare
 from mechopt.solvers.base import Deadline, Design
 from mechopt.solvers.offloading.families import Family, Market, Parameters
-from mechopt.solvers.progress import steps
 
 _POOLED_BIDS, _BATCH_BIDS, _JUDGED_BIDS = 1 << 22, 1 << 14, 1 << 20
 _LISTED_PROFILES = 2048
@@ -127,11 +126,8 @@ class Tournament:
         """Adam on the estimated slope, as the changes narrow. It keeps the start if that is still better."""
         before = _Entrant(entrant.family, entrant.parameters)
         size, count = entrant.size, max(1, round(count * self.effort))
-        momentum, square, allowed = np.zeros(size), 0.0, deadline.left
-        for step in steps("Training offloading mechanisms", count):
-            progress = step / count if np.isinf(allowed) else max(step / count, 1 - deadline.left / (allowed or 1))
-            if progress >= 1 or deadline.passed:
-                break
+        momentum, square = np.zeros(size), 0.0
+        for step, progress in deadline.paced("Training offloading mechanisms", count):
             width = widths[0] * (widths[1] / widths[0]) ** progress
             change, batch = self.rng.normal(size=size), self.batches[self.rng.integers(len(self.batches))]
             nudge = width / size**0.25 * change * entrant.scales

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import floor, log10
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from mechopt.files.disk import PathLike
+from mechopt.formulations.arrays import unit_for
 from mechopt.formulations.errors import InputError
 from mechopt.formulations.federated.wage import WageGame
 from mechopt.formulations.federated.wage_games import repeated_game, trigger_strategy
@@ -119,8 +119,7 @@ def export(problem: WageGame, path: PathLike) -> "Exported":
     from mechopt.formulations.federated.wage_model import wage_program
 
     # Other solvers' tolerances are absolute, so very small or large amounts are written in a round unit.
-    size = problem.outside_income + problem.cost
-    unit = 1.0 if not size or 1e-2 <= size <= 1e6 else 10.0 ** floor(log10(size))
+    unit = unit_for(problem.outside_income + problem.cost or 1.0)
     return export_program(wage_program(problem, unit), path, unit)
 
 
