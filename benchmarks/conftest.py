@@ -1,31 +1,47 @@
-"""Prints, after pytest-benchmark's own tables, the ratios and sizes that the docs quote."""
+"""The fixtures that every benchmark uses, and the table at the end of a run."""
 
 from collections import defaultdict
 
 import pytest
 
-_GROUPS = defaultdict(dict)
+from benchmarks.table import Entry, Timing, rewrite_docs, table_lines
+
+_RESULTS = defaultdict(dict)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--write-table", action="store_true", help="Put this run's rows into docs/performance.md.")
 
 
 @pytest.fixture
 def timed(benchmark):
-    """Time `work` as one contestant of a group, and return its result and a dict for further figures."""
+    """`timed(entry, contestant, work)` times `work()` and returns its result.
 
-    def run(group, contestant, work, rounds):
-        benchmark.group = group
+    The contestant is "mechopt" or a peer. With several rounds, one more runs first to warm up. If `work` returns
+    `Unfinished`, its time is a floor. If it returns a `Process`, its peak memory is kept too.
+    """
+
+    def run(entry: Entry, contestant, work, rounds=1):
+        benchmark.group = f"{entry.feature}: {entry.case}, {entry.via}"
         result = benchmark.pedantic(work, rounds=rounds, warmup_rounds=int(rounds > 1))
-        _GROUPS[group][contestant] = benchmark.stats.stats.median, benchmark.extra_info
-        return result, benchmark.extra_info
+        _RESULTS[entry][contestant] = Timing.of(benchmark.stats.stats.median, result)
+        return result
 
     return run
 
 
-def pytest_terminal_summary(terminalreporter):
-    terminalreporter.section("median seconds, and the ratio to mechopt in the same run")
-    for group, contestants in _GROUPS.items():
-        for name, (seconds, figures) in contestants.items():
-            ratio = (
-                f"{seconds / contestants['mechopt'][0]:.0f}x" if name != "mechopt" and "mechopt" in contestants else ""
-            )
-            extra = ", ".join(f"{key} {value:.6g}" for key, value in figures.items())
-            terminalreporter.line(f"{group:44} {name:22} {seconds:9.3f} {ratio:>6}  {extra}")
+@pytest.fixture
+def best_peer_seconds():
+    """How long the quickest peer so far took on an entry. A slower one need not run for longer."""
+    return lambda entry: min(
+        (timing.seconds for name, timing in _RESULTS[entry].items() if name != "mechopt"), default=float("inf")
+    )
+
+
+def pytest_terminal_summary(terminalreporter, exitstatus, config):
+    lines = table_lines(_RESULTS)
+    terminalreporter.section("median seconds, and ratios from this run")
+    for line in lines:
+        terminalreporter.line(line)
+    if config.getoption("--write-table") and exitstatus == 0:
+        rewrite_docs(lines)

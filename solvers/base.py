@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import isinf
 from time import monotonic
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.problem import Auction
@@ -52,6 +52,7 @@ class Design:
     notes: tuple[str, ...] = ()
 
 
+@runtime_checkable
 class Solver(Protocol):
     def design(self, problem: Auction) -> Design: ...
 
@@ -69,6 +70,10 @@ class Deadline:
     @property
     def passed(self) -> bool:
         return self.left == 0
+
+    def limit(self, fraction: float = 1.0) -> float | None:
+        """A `fraction` of what is left, as a solver's `time_limit`: positive, or None if there is no end."""
+        return None if isinf(self._end) else max(self.left * fraction, 1e-9)
 
     def paced(self, label: str, count: int) -> Iterator[tuple[int, float]]:
         """Up to `count` steps, each with its progress in [0, 1), which runs ahead of them if time is short."""

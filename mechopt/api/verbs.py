@@ -4,10 +4,11 @@ from inspect import Parameter, signature
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
+from mechopt.api.choice import with_settings
 from mechopt.api.options import Options
 from mechopt.files.disk import PathLike, require_writable
 from mechopt.files.modules import module_for
-from mechopt.formulations.errors import InputError, NotApplicableError
+from mechopt.formulations.errors import InputError, NotApplicableError, require_count, require_positive
 from mechopt.formulations.problem import Problem
 
 if TYPE_CHECKING:
@@ -30,6 +31,9 @@ def solve(problem: "Auction", solver: Any = None, **options: Unpack[Options]) ->
 def solve(problem: Problem, solver: Any = None, **options: Unpack[Options]) -> Any: ...
 def solve(problem: Problem, solver: Any = None, **options: Unpack[Options]) -> Any:
     """Solve a problem, exactly where it allows that. `solver` is a configured solver, or a name."""
+    if solver is not None:
+        manner = {name: value for name, value in options.items() if name in _MANNER}
+        solver = with_settings(_pick("solve", problem, solver), **manner)
     return _apply("solve", problem, solver, **options)
 
 
@@ -39,7 +43,9 @@ def compare(problem: "Auction", solvers: Any = (), **options: Unpack[Options]) -
 def compare(problem: Problem, solvers: Any = (), **options: Unpack[Options]) -> Any: ...
 def compare(problem: Problem, solvers: Any = (), **options: Unpack[Options]) -> Any:
     """Set the exact answer, or a ceiling on it, beside what the other methods and any further `solvers` reach."""
-    return _apply("compare", problem, **({"solvers": solvers} if solvers else {}), **options)
+    module = _module("compare", problem)
+    picked = module.SOLVERS.labelled(solvers) if hasattr(module, "SOLVERS") else solvers
+    return _apply("compare", problem, **({"solvers": picked} if picked else {}), **options)
 
 
 @overload
@@ -93,8 +99,16 @@ def _module(verb: str, problem: object) -> ModuleType:
     return module
 
 
+def _pick(verb: str, problem: Problem, solver: Any) -> Any:
+    module = _module(verb, problem)
+    return module.SOLVERS.pick(solver) if hasattr(module, "SOLVERS") else solver
+
+
 def _apply(verb: str, problem: Any, /, *arguments: Any, **options: Any) -> Any:
     function = getattr(_module(verb, problem), verb)
+    require_count("seed", options.get("seed", 0), least=0)
+    for name in ("time_limit", "effort"):
+        require_positive(name, options.get(name))
     taken = signature(function).parameters
     if not any(parameter.kind is Parameter.VAR_KEYWORD for parameter in taken.values()):
         options = {name: value for name, value in options.items() if name in taken or name not in _MANNER}

@@ -128,7 +128,7 @@ def test_every_example_is_listed_and_loads(cli):
 
 
 def test_help_names_every_solver():
-    assert set(cli_module._SOLVERS.replace(" or ", ", ").split(", ")) == set(SOLVERS)
+    assert set(cli_module._SOLVERS.replace(" or ", ", ").split(", ")) == set(SOLVERS.names)
 
 
 @pytest.mark.parametrize(

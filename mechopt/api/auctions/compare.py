@@ -1,13 +1,13 @@
 """Set the optimum, or a ceiling on it, beside learned and classical mechanisms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Unpack
 
 from mechopt.api.auctions.bound import ceiling_notes
 from mechopt.api.auctions.maps import exact_map
-from mechopt.api.auctions.solvers import named_solver, solver_name
+from mechopt.api.auctions.solvers import named_solver
 from mechopt.api.options import Options, configured
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
@@ -172,7 +172,7 @@ def _regret_text(audit: Audit) -> str:
 
 
 def compare(
-    problem: Auction, solvers: Sequence[str] | Mapping[str, Solver] = (), **options: Unpack[Options]
+    problem: Auction, solvers: Mapping[str, Solver | str] | None = None, **options: Unpack[Options]
 ) -> Comparison:
     """Run the exact solver, the learners, the baselines and any further `solvers`, and audit each result.
 
@@ -180,11 +180,9 @@ def compare(
     """
     bounder = configured(Bounder, options)
     entrants: dict[str, Solver] = {"exact": Exact.under(bounder, bounder.time_limit or EXACT_SECONDS)}
-    names = _usual_solvers(problem, bounder)
-    if not isinstance(solvers, Mapping):
-        names += map(solver_name, [solvers] if isinstance(solvers, str) else solvers)
-    entrants |= {name: named_solver(name, options) for name in names if name != "exact"}
-    entrants |= solvers if isinstance(solvers, Mapping) else {}
+    for label, asked in {**{name: name for name in _usual_solvers(problem, bounder)}, **(solvers or {})}.items():
+        if (label, asked) != ("exact", "exact"):
+            entrants[label] = named_solver(asked, options) if isinstance(asked, str) else asked
 
     designs, left_out = {}, {}
     for name, solver in entrants.items():

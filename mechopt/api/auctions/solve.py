@@ -1,6 +1,6 @@
 """Design one mechanism for a problem."""
 
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -91,10 +91,8 @@ def solve(problem: Auction, solver: Solver | str | None = None, **options: Unpac
             notes.append("No exact solver covers this problem, so the mechanism is learned; `bound` gives a ceiling.")
     if isinstance(solver, str):
         solver = named_solver(solver, options)
-    elif isinstance(solver, type) or not hasattr(solver, "design"):
-        raise InputError(f"expected a solver's name, or an instance such as Exact(), not {solver!r}")
-    elif options and is_dataclass(solver) and (clash := set(options) & {field.name for field in fields(solver)}):
-        raise InputError(f"set {', '.join(sorted(clash))} on the solver object, or name the solver instead")
+    elif clash := [name for name, value in options.items() if getattr(solver, name, value) != value]:
+        raise InputError(f"set {', '.join(clash)} on the solver object, or name the solver instead")
     design = solver.design(problem)
 
     seed = options.get("seed", getattr(solver, "seed", 0))

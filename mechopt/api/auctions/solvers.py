@@ -1,8 +1,9 @@
 """The solvers that can be named."""
 
+from mechopt.api.choice import Solvers
 from mechopt.api.options import Options, configured
 from mechopt.formulations.auction.rules import Rules
-from mechopt.formulations.errors import InputError, require_choice
+from mechopt.formulations.errors import InputError
 from mechopt.solvers.base import Solver
 from mechopt.solvers.baselines import BASELINES
 from mechopt.solvers.exact.solver import Exact
@@ -12,7 +13,7 @@ from mechopt.solvers.learned.settings import Training
 from mechopt.solvers.offloading.learners import OffloadingAffine, OffloadingMenus
 from mechopt.solvers.offloading.network import OffloadingNet
 
-SOLVERS: dict[str, type[Solver]] = {
+_CLASSES: dict[str, type[Solver]] = {
     "exact": Exact,
     "learned": Learned,
     "affine-maximiser": BoostedAffine,
@@ -27,15 +28,11 @@ SOLVERS: dict[str, type[Solver]] = {
 }
 
 
-def solver_name(word: str) -> str:
-    """The listed name, whatever the case and hyphens of `word`."""
-    name = {name.replace("-", ""): name for name in SOLVERS}.get(word.lower().replace("-", "").replace("_", ""), word)
-    require_choice("solver", name, SOLVERS)
-    return name
+SOLVERS = Solvers(_CLASSES, (Solver,))
 
 
 def named_solver(word: str, options: Options) -> Solver:
-    cls, rules = SOLVERS[solver_name(word)], configured(Rules, options)
+    cls, rules = _CLASSES[word], configured(Rules, options)
     if rules.deterministic and cls in (RochetNet, RegretNet, OffloadingNet):
         raise InputError(f"{word} sells lotteries, so it cannot be deterministic")
     if rules.objective == "welfare" and issubclass(cls, Training) and not hasattr(cls, "objective"):

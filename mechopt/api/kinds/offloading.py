@@ -9,6 +9,7 @@ from mechopt.api.auctions.bound import bound as bound
 from mechopt.api.auctions.compare import compare as compare
 from mechopt.api.auctions.export import export as export_mechanisms
 from mechopt.api.auctions.solve import solve as solve
+from mechopt.api.auctions.solvers import SOLVERS as SOLVERS
 from mechopt.api.auctions.verify import verify as verify
 from mechopt.api.export import Exported, export_program
 from mechopt.files.disk import PathLike

@@ -157,10 +157,10 @@ def _checked(plan: Plan) -> tuple[dict[str, Figures], list[Job]]:
 
 
 def _auction_size(problem: Auction, plan: Plan) -> Figures:
-    from mechopt.api.auctions.solvers import solver_name
+    from mechopt.api.auctions.solvers import SOLVERS
 
     for solver in plan.solvers:
-        solver_name(solver)
+        SOLVERS.pick(solver)
     return {"log10_profiles": log10(problem.profile_count)} if problem.profile_count else {}
 
 
