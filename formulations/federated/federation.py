@@ -11,6 +11,7 @@ from mechopt.formulations.errors import InputError, located, require_choice, req
 from mechopt.formulations.federated.checks import require_type, require_within
 from mechopt.formulations.federated.dataset import Dataset
 from mechopt.formulations.federated.round_log import require_loggable
+from mechopt.formulations.federated.scores import require_contract
 from mechopt.formulations.federated.scoring import Scoring
 from mechopt.formulations.federated.splits import Dirichlet, Shards
 from mechopt.formulations.federated.wage import WageGame
@@ -80,9 +81,7 @@ class Federation(Problem):
         self._check_model()
         self._check_split()
         self._check_faults()
-        require_type("scoring", self.scoring, Scoring)
-        if self.terms is not None:
-            require_type("terms", self.terms, WageGame)
+        require_contract(self.scoring, self.terms)
 
     def _check_model(self) -> None:
         if not callable(self.model):
@@ -151,6 +150,5 @@ class Federation(Problem):
 
         slack_from = np.where(rank >= self.nodes - self.slackers, self.first_slack_round, np.inf)
         if self.terms is not None:
-            quote = self.terms.quote(sizes)
-            slack_from[~quote.motivating] = 1
+            slack_from[~self.terms.quote(sizes).motivating] = 1
         return Roster(order, sizes, labels % classes, guesses, spoilt > 0, slack_from, bids)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from mechopt.formulations.arrays import Floats, amounts, frozen
 from mechopt.formulations.errors import InputError, TooLargeError
-from mechopt.formulations.federated.checks import require_type
+from mechopt.formulations.federated.scores import require_contract
 from mechopt.formulations.federated.scoring import Scoring
 from mechopt.formulations.federated.wage import WageGame
 from mechopt.formulations.problem import Problem
@@ -54,16 +54,16 @@ class RoundLog(Problem):
             raise InputError(f"sizes must have the shape {losses.shape} or {losses.shape[1:]}, not {sizes.shape}")
         object.__setattr__(self, "losses", frozen(losses))
         object.__setattr__(self, "sizes", np.broadcast_to(frozen(sizes), losses.shape))
-        for name, count in zip(("rounds", "nodes"), losses.shape, strict=True):
-            labels = list(getattr(self, name)) or list(range(1, count + 1))
-            labels = list(map(str, labels)) if name == "nodes" else labels
-            if not len(labels) == len(set(labels)) == count:
-                raise InputError(f"{name} must be {count} different labels")
-            object.__setattr__(self, name, tuple(labels))
-        require_type("scoring", self.scoring, Scoring)
-        if self.terms is not None:
-            require_type("terms", self.terms, WageGame)
+        object.__setattr__(self, "rounds", _labels("rounds", list(self.rounds), len(losses)))
+        object.__setattr__(self, "nodes", tuple(map(str, _labels("nodes", list(self.nodes), losses.shape[1]))))
+        require_contract(self.scoring, self.terms)
 
     def describe(self) -> str:
         rounds, nodes = self.losses.shape
-        return f"{nodes:,} node{'s' * (nodes > 1)} over {rounds:,} round{'s' * (rounds > 1)}"
+        return f"{nodes:,} {'node' if nodes == 1 else 'nodes'} over {rounds:,} {'round' if rounds == 1 else 'rounds'}"
+
+
+def _labels(name: str, given: list[Any], count: int) -> tuple[Any, ...]:
+    if given and not len(given) == len(set(map(str, given))) == count:
+        raise InputError(f"{name} must be {count:,} different labels")
+    return tuple(given or range(1, count + 1))

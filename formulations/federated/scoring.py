@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from mechopt.formulations.arrays import Floats
+from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.errors import require_choice
 from mechopt.formulations.federated.checks import require_type, require_within
 
@@ -50,28 +50,36 @@ class Scoring:
             require_type(name, getattr(self, name), bool)
 
     def margins(self, losses: Floats) -> Floats:
-        """Equation (12): how far each of a round's losses is below the bar."""
-        if not len(losses):
-            return losses
+        """Equation (12): how far each of `losses`, (rounds, nodes), is below its round's bar. NaN gives 0."""
+        reported = ~np.isnan(losses)
+        counts = reported.sum(1, keepdims=True)
         if not self.strict:
-            margins = self._tolerant_bar(np.sort(losses)) - losses
-            return np.where(margins < 0, _SHORTFALL_WEIGHT * margins, margins)
-        margins = losses.mean() - losses
+            margins = self._tolerant_bars(np.sort(losses), counts) - losses
+            return np.where(reported, np.minimum(margins, _SHORTFALL_WEIGHT * margins), 0.0)
+        shares = np.where(reported, losses, 0.0) / np.maximum(counts, 1)
+        margins = shares.sum(1, keepdims=True) - losses
         # The mean of equal losses may be off by a rounding error, which must not hire them all.
-        return np.where(np.abs(margins) <= 1e-14 * np.abs(losses).mean(), 0.0, margins)
+        return np.where(np.abs(margins) > 1e-14 * np.abs(shares).sum(1, keepdims=True), margins, 0.0)
 
-    def _tolerant_bar(self, ordered: Floats) -> float:
-        """Start from the better half of the losses, and take in all that fall under its bar until none is left.
+    def _tolerant_bars(self, ordered: Floats, counts: Ints) -> Floats:
+        """Start from the better half of a round's losses, and take in all that fall under its bar until none is left.
 
         The median and spread of all losses would be dragged up by the very nodes that they are meant to expose.
         """
-        taken = len(ordered) // 2 + 1
-        while True:
-            centre = float(np.median(ordered[:taken]))
+        bars, unsettled, taken = np.zeros(counts.shape), np.flatnonzero(counts), counts // 2 + 1
+        while len(unsettled):
+            losses, count = ordered[unsettled], taken[unsettled]
+            centre = _median(losses, 0, count)
+            deviations = np.sort(np.where(np.arange(losses.shape[1]) < count, np.abs(losses - centre), np.inf))
             # A spread from few losses is often far too small, the more so if it counts the median's own zero.
-            deviations = np.sort(np.abs(ordered[:taken] - centre))[taken > 1 :]
-            spread = _DEVIATIONS_PER_MAD * float(np.median(deviations)) * (1 + 3 / taken)
-            bar = centre + self.tolerance * max(spread, _LEAST_SPREAD * abs(centre), 1e-100)
-            if (under := int(np.searchsorted(ordered, bar))) <= taken:
-                return bar
-            taken = under
+            spread = _DEVIATIONS_PER_MAD * _median(deviations, np.minimum(count - 1, 1), count) * (1 + 3 / count)
+            bars[unsettled] = centre + self.tolerance * np.maximum(spread, _LEAST_SPREAD * np.abs(centre) + 1e-100)
+            taken[unsettled] = (losses < bars[unsettled]).sum(1, keepdims=True)
+            unsettled = unsettled[(taken[unsettled] > count)[:, 0]]
+        return bars
+
+
+def _median(ordered: Floats, start: Ints | int, stop: Ints) -> Floats:
+    """Of each sorted row, between its own columns `start` and `stop`."""
+    rows = np.arange(len(ordered))[:, None]
+    return np.asarray(ordered[rows, (start + stop - 1) // 2] + ordered[rows, (start + stop) // 2]) / 2

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import LARGEST_AMOUNT, Bools, Floats, amounts
 from mechopt.formulations.errors import InputError
-from mechopt.formulations.federated.checks import require_type, require_within
+from mechopt.formulations.federated.checks import require_within
 from mechopt.formulations.federated.costs import Costs
 from mechopt.formulations.problem import Problem
 
@@ -70,7 +70,6 @@ class WageGame(Problem):
     name: str = "wage game"
 
     def __post_init__(self) -> None:
-        require_type("name", self.name, str)
         for name in ("platform_value", "outside_income"):
             require_within(name, getattr(self, name))
         require_within("contribution", self.contribution, 1)

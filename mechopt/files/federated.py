@@ -3,10 +3,8 @@
 from dataclasses import MISSING, fields
 from typing import Any, TypeVar
 
-from pydantic import create_model
-
-from mechopt.files.schema import Schema, parsed
-from mechopt.formulations.errors import InputError, located
+from mechopt.formulations.errors import InputError, located, require_choice
+from mechopt.formulations.federated.checks import require_type
 from mechopt.formulations.federated.costs import Costs
 from mechopt.formulations.federated.scoring import Scoring
 from mechopt.formulations.federated.wage import WageGame
@@ -16,15 +14,15 @@ T = TypeVar("T")
 _WORDS = ("counts", "model", "mislabel", "slack")
 
 
-def checked(cls: type, entry: Any, *extra: str) -> dict[str, Any]:
-    """A table whose keys are the fields of the dataclass `cls`, or `extra`, with its choices in lower case."""
+def checked(cls: type, entry: Any) -> dict[str, Any]:
+    """A table whose keys are the fields of the dataclass `cls`, with its choices in lower case."""
     if not isinstance(entry, dict):
         raise InputError(f"expected a table of keys and values, not {entry!r:.60}")
-    keys: dict[str, Any] = dict.fromkeys(extra, (Any, None))
+    for key in entry:
+        require_choice("key", key, [field.name for field in fields(cls)])
     for field in fields(cls):
-        required = field.default is MISSING and field.default_factory is MISSING
-        keys.setdefault(field.name, (Any, ... if required else None))
-    parsed(create_model(cls.__name__, __base__=Schema, **keys), entry)
+        if field.name not in entry and field.default is MISSING and field.default_factory is MISSING:
+            raise InputError(f"the key {field.name!r} is missing")
     return {key: value.lower() if key in _WORDS and isinstance(value, str) else value for key, value in entry.items()}
 
 
@@ -46,11 +44,10 @@ def read_contract(settings: dict[str, Any]) -> dict[str, Any]:
     if "terms" in settings:
         with located("terms"):
             terms = read_wage_game(settings["terms"])
-            if "contribution" in settings["terms"]:
-                raise InputError("each node's contribution comes from its scores, so leave that key out")
     return {"scoring": scoring, "terms": terms}
 
 
 def body(document: dict[str, Any], stem: str) -> dict[str, Any]:
     """A problem file's table without its kind, and with a name."""
+    require_type("name", document.get("name", stem), str)
     return {"name": stem} | {key: value for key, value in document.items() if key != "kind"}

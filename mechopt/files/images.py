@@ -3,6 +3,7 @@
 import gzip
 import re
 import zlib
+from importlib.metadata import distribution
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from mechopt.files.disk import PathLike, reading
 from mechopt.formulations.errors import InputError, TooLargeError, located
 from mechopt.formulations.federated.dataset import MAX_NUMBERS, Dataset
 
+_DIGITS = "sklearn/datasets/data/digits.csv.gz"
 _PARTS = {
     "train-images": "train.images",
     "train-labels": "train.labels",
@@ -23,11 +25,10 @@ _PARTS = {
 
 def load_digits() -> Dataset:
     """1,797 handwritten digits of 8 x 8 pixels, which ship with scikit-learn. Every fifth is kept for testing."""
-    from sklearn import datasets
-
-    digits = datasets.load_digits()
-    images, tested = digits.images / 16, np.arange(len(digits.target)) % 5 == 0
-    return Dataset(images[~tested], digits.target[~tested], images[tested], digits.target[tested], "digits")
+    # Importing scikit-learn for its own reader would take longer than a whole run on them.
+    table = np.loadtxt(str(distribution("scikit-learn").locate_file(_DIGITS)), delimiter=",")
+    images, labels, tested = table[:, :-1].reshape(-1, 8, 8) / 16, table[:, -1], np.arange(len(table)) % 5 == 0
+    return Dataset(images[~tested], labels[~tested], images[tested], labels[tested], "digits")
 
 
 def load_images(folder: PathLike) -> Dataset:

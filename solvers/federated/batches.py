@@ -1,10 +1,9 @@
 """Which samples each node trains on in a round. They are the same under every rule and on every device."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
-from torch import nn
 
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.federated.federation import Federation, Roster
@@ -24,21 +23,6 @@ class Batches:
 
     def __getitem__(self, nodes: slice) -> Self:
         return type(self)(self.rows[nodes], self.labels[nodes], self.counts[nodes], self.rates[nodes])
-
-
-class Trainer(Protocol):
-    """Holds the global model."""
-
-    def train(self, batches: Batches) -> Floats:
-        """Train a copy of the model for each node, and return the nodes' mean losses over their steps."""
-
-    def average(self, weights: Floats) -> None:
-        """Replace the model by the weighted mean of those copies."""
-
-    def test(self) -> tuple[float, float]:
-        """Accuracy and loss on the test samples."""
-
-    def model(self) -> nn.Module: ...
 
 
 def round_batches(problem: Federation, roster: Roster, nodes: Ints, round_number: int) -> Batches:

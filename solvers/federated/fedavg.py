@@ -1,26 +1,24 @@
 """FedAvg (McMahan et al. 2017, as equations (3) and (4) of Li et al. 2023 state it) under a rule that hires nodes."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal
+from time import perf_counter
+from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Bools, Floats, Ints
 from mechopt.formulations.errors import InputError, SolverError, require_choice, require_count, require_positive
 from mechopt.formulations.federated.federation import Federation, Roster
-from mechopt.formulations.federated.ledger import Decision, Ledger
+from mechopt.formulations.federated.scores import Scorer, Scores, joined
 from mechopt.formulations.federated.scoring import Scoring
 from mechopt.solvers.base import Deadline
+from mechopt.solvers.federated.batches import round_batches
 from mechopt.solvers.progress import steps
-
-if TYPE_CHECKING:
-    from mechopt.solvers.federated.batches import Trainer
 
 Rule = Literal["varf", "varf-strict", "all", "lowest-bid", "positive-effect", "random", "oracle"]
 
-RULES: tuple[Rule, ...] = ("varf", "varf-strict", "all", "lowest-bid", "positive-effect", "random", "oracle")
+RULES: tuple[Rule, ...] = get_args(Rule)
 
 _MAX_NUMBERS_A_ROUND = 2_000_000_000
 
@@ -29,7 +27,7 @@ _MAX_NUMBERS_A_ROUND = 2_000_000_000
 class History:
     """`accuracy` and `loss` are on the test samples, after each round. `hired` and `faulty` are (rounds, nodes).
 
-    `decisions` are VARF's scores and pay, and empty under other rules. `model` is the final torch module.
+    `scores` are VARF's, with its pay, and None under other rules. `model` is the final torch module.
     """
 
     accuracy: Floats
@@ -37,8 +35,9 @@ class History:
     hired: Bools
     faulty: Bools
     sizes: Ints
-    decisions: tuple[Decision, ...]
+    scores: Scores | None
     model: Any
+    seconds: float
 
     @property
     def sound_hired(self) -> Floats | None:
@@ -85,50 +84,51 @@ class FedAvg:
 
     def run(self, problem: Federation) -> History:
         """At the time limit it stops after the round in hand."""
-        from mechopt.solvers.federated.batches import round_batches
+        from mechopt.solvers.federated.trainers import accuracy_and_loss, trainer_for
 
-        deadline, roster = Deadline(self.time_limit), problem.draw(self.seed)
+        started, deadline, roster = perf_counter(), Deadline(self.time_limit), problem.draw(self.seed)
         widest = min(problem.batch, int(roster.sizes.max()))
         numbers = problem.nodes * problem.steps * widest * max(16, problem.data.features[0].size)
         require_count("nodes x steps x batch x features", numbers, _MAX_NUMBERS_A_ROUND)
-        quotas, ledger = self._quotas(problem), self._ledger(problem)
+        quotas, scorer = self._quotas(problem), self._scorer(problem)
         willing = roster.sizes > 0
         if problem.terms is not None:
             willing &= problem.terms.quote(roster.sizes).accepted
-        lottery, tests, hires, decisions = np.random.default_rng([self.seed, 1]), [], [], []
-        with self._trainer(problem) as trainer:
+        lottery, tests, hires, scores = np.random.default_rng([self.seed, 1]), [], [], []
+        with trainer_for(problem, self.seed, self.device) as trainer:
             for done in steps(f"Training with {self.rule}", len(quotas)):
-                if done and deadline.passed:
-                    break
-                hired = self._invited(roster, willing, done + 1, quotas[done], lottery)
+                number = done + 1
+                hired = self._invited(roster, willing, number, quotas[done], lottery)
                 nodes, losses = np.flatnonzero(hired), np.zeros(problem.nodes)
                 if len(nodes):
-                    losses[nodes] = _finite(trainer.train(round_batches(problem, roster, nodes, done + 1)), done)
-                if ledger is not None:
-                    decisions.append(ledger.record(losses, roster.sizes * hired))
-                    hired = decisions[-1].hired
+                    losses[nodes] = _finite(trainer.train(round_batches(problem, roster, nodes, number)), number)
+                if scorer is not None:
+                    scores.append(scorer.score(losses[None], (roster.sizes * hired)[None]))
+                    hired = scores[-1].hired[0]
                 if hired.any():
                     trainer.average((roster.sizes * hired)[nodes] / roster.sizes[hired].sum())
-                tests.append(_finite(np.array(trainer.test()), done))
+                tests.append(_finite(accuracy_and_loss(trainer, problem.data.test_labels), number))
                 hires.append(hired)
+                if deadline.passed:
+                    break
             model = trainer.model()
         faulty = np.array([roster.faulty(done + 1) for done in range(len(hires))])
-        kept = tuple(decisions) if self.rule.startswith("varf") else ()
+        kept = joined(scores) if self.rule.startswith("varf") else None
         accuracy, loss = np.transpose(tests)
-        return History(accuracy, loss, np.array(hires), faulty, roster.sizes, kept, model)
+        return History(accuracy, loss, np.array(hires), faulty, roster.sizes, kept, model, perf_counter() - started)
 
-    def _ledger(self, problem: Federation) -> Ledger | None:
+    def _scorer(self, problem: Federation) -> Scorer | None:
         if self.rule == "positive-effect":
-            return Ledger(Scoring(strict=True, fade=0))
+            return Scorer(Scoring(strict=True, fade=0))
         if self.rule == "varf-strict":
-            return Ledger(replace(problem.scoring, strict=True), problem.terms)
-        return Ledger(problem.scoring, problem.terms) if self.rule == "varf" else None
+            return Scorer(replace(problem.scoring, strict=True), problem.terms)
+        return Scorer(problem.scoring, problem.terms) if self.rule == "varf" else None
 
     def _quotas(self, problem: Federation) -> Ints:
         if self.rule not in ("lowest-bid", "random"):
             return np.full(problem.rounds, problem.nodes)
         if self.quota is None:
-            half = None if self.time_limit is None else self.time_limit / 2
+            half = Deadline(self.time_limit).limit(0.5)
             return np.asarray(replace(self, rule="varf", time_limit=half).run(problem).hired.sum(1))
         if np.shape(self.quota) not in ((), (problem.rounds,)):
             raise InputError(f"quota must be one number, or one for each of the {problem.rounds} rounds")
@@ -141,41 +141,8 @@ class FedAvg:
         order = lottery.permutation(len(willing)) if self.rule == "random" else roster.bids.argsort()
         return np.isin(np.arange(len(willing)), order[willing[order]][:quota])
 
-    @contextmanager
-    def _trainer(self, problem: Federation) -> Iterator["Trainer"]:
-        import torch
 
-        from mechopt.solvers.federated.looped import LoopedTrainer
-        from mechopt.solvers.federated.stacked import StackedTrainer
-        from mechopt.solvers.training import Workbench
-
-        bench = Workbench(self.seed, self.device, Deadline(None))
-        on_gpu = bench.device.type == "cuda"
-        with ExitStack() as stack, _naming_memory():
-            if on_gpu:  # By default cuDNN rounds convolutions to 10 bits, and sums them in any order.
-                stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False))
-            if isinstance(problem.model, str):
-                yield StackedTrainer(problem, stack.enter_context(bench))
-                return
-            # A module may be large enough for torch's own threads. Its first weights and dropout follow the seed.
-            stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count() if on_gpu else 0)))
-            torch.default_generator.manual_seed(seed := int(bench.rng.integers(2**62)))
-            if on_gpu:
-                torch.cuda.manual_seed_all(seed)
-            yield LoopedTrainer(problem, bench)
-
-
-@contextmanager
-def _naming_memory() -> Iterator[None]:
-    import torch
-
-    try:
-        yield
-    except torch.OutOfMemoryError:
-        raise SolverError("the device ran out of memory; use fewer nodes, steps or samples in a batch") from None
-
-
-def _finite(numbers: Floats, done: int) -> Floats:
+def _finite(numbers: ArrayLike, number: int) -> Floats:
     if not np.isfinite(numbers).all():
-        raise SolverError(f"training diverged in round {done + 1}; lower the rate")
-    return numbers
+        raise SolverError(f"training diverged in round {number}; lower the rate")
+    return np.asarray(numbers)

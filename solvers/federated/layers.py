@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mechopt.solvers.federated.products import linear, summed_outer
+
 
 class Stacked:
     def forward(self, inputs: Tensor) -> Tensor:
@@ -84,20 +86,10 @@ class Convolution(_Copied):
         return functional.conv2d(self._inputs, self._weights.flatten(0, 1), self._bias.flatten(), *self._geometry)
 
     def backward(self, gradient: Tensor, onward: bool) -> Tensor:
-        inputs, weights = self._inputs, self._weights.flatten(0, 1)
-        stride, padding, dilation, groups = self._geometry
+        weights, (stride, padding, dilation, groups) = self._weights.flatten(0, 1), self._geometry
+        geometry = stride, padding, dilation, False, [0, 0], groups
         before, of_weights, of_bias = torch.ops.aten.convolution_backward(
-            gradient,
-            inputs,
-            weights,
-            [len(weights)],
-            stride,
-            padding,
-            dilation,
-            False,
-            [0, 0],
-            groups,
-            [onward, True, True],
+            gradient, self._inputs, weights, [len(weights)], *geometry, [onward, True, True]
         )
         weights -= of_weights
         self._bias -= of_bias.view_as(self._bias)
@@ -116,13 +108,15 @@ class Uncopied(Stacked):
         self._layer, self._done = layer, 0
         self._inputs = layer.weight.new_empty(nodes, samples, layer.in_features) if data is None else data
         self._moves = layer.weight.new_empty(nodes, samples, layer.out_features)
-        self._shared_outputs = None if data is None else layer(data)
+        self._shared_outputs = None if data is None else linear(data, layer.weight, layer.bias)
 
     def forward(self, inputs: Tensor) -> Tensor:
         past, now = slice(self._done), slice(self._done, self._done + inputs.shape[1])
         if self._shared_outputs is None:
             self._inputs[:, now] = inputs
-        outputs = self._layer(inputs) if self._shared_outputs is None else self._shared_outputs[:, now]
+            outputs = linear(inputs, self._layer.weight, self._layer.bias)
+        else:
+            outputs = self._shared_outputs[:, now]
         overlaps = (inputs @ self._inputs[:, past].mT).add_(1)  # The bias is a weight on the input 1.
         return torch.baddbmm(outputs, overlaps, self._moves[:, past], alpha=-1)
 
@@ -133,11 +127,11 @@ class Uncopied(Stacked):
         if not onward:
             return gradient
         overlaps = gradient @ self._moves[:, past].mT
-        return (gradient @ self._layer.weight).baddbmm_(overlaps, self._inputs[:, past], alpha=-1)
+        return linear(gradient, self._layer.weight.T).baddbmm_(overlaps, self._inputs[:, past], alpha=-1)
 
     def changes(self, shares: Tensor) -> list[Tensor]:
         moves = (self._moves * -shares[:, None, None]).flatten(0, 1)
-        return [moves.T @ self._inputs.flatten(0, 1), moves.sum(0)]
+        return [summed_outer(moves, self._inputs.flatten(0, 1)), moves.sum(0)]
 
 
 def stack(network: nn.Sequential, data: Tensor, steps: int) -> list[Stacked]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mechopt.formulations.arrays import Floats, Ints, chunks
+from mechopt.formulations.arrays import Floats, chunks
 from mechopt.formulations.errors import InputError, MechoptError
 from mechopt.formulations.federated.federation import Federation
 from mechopt.solvers.federated.batches import Batches
@@ -23,84 +23,83 @@ class LoopedTrainer:
     def __init__(self, problem: Federation, bench: Workbench) -> None:
         self._bench, self._data = bench, problem.data
         with _blaming_the_model():
-            given = deepcopy(problem.model) if isinstance(problem.model, nn.Module) else deepcopy(problem.model())
+            given = problem.model if isinstance(problem.model, nn.Module) else problem.model()
             if not isinstance(given, nn.Module):
                 raise InputError(f"the model function must return a torch module, not {type(given).__name__}")
-            self._module = given.to(bench.device)
-            self._weights = [weights for weights in given.parameters() if weights.requires_grad]
-            if not self._weights:
-                raise InputError("the model has no weights to train")
-            self.test()  # It also gives lazy layers their shapes.
-        require_memory(given, problem.nodes)
-        self._shared, self._copies = self._snapshot(), list[dict[str, Tensor]]()
+            self._module = deepcopy(given).to(bench.device)
+        self._weights = [weights for weights in self._module.parameters() if weights.requires_grad]
+        if not self._weights:
+            raise InputError("the model has no weights to train")
+        self.test_scores()  # It also gives lazy layers their shapes.
+        require_memory(self._state(), problem.nodes)
+        self._shared = [part.clone() for part in self._state()]
+        self._copies: list[list[Tensor]] = []
 
     def train(self, batches: Batches) -> Floats:
         self._copies, losses = [], []
         self._module.train()
         with _blaming_the_model(), torch.enable_grad():
-            for rows, labels, count, rate in zip(
-                batches.rows, self._bench.indices(batches.labels), batches.counts, batches.rates, strict=True
-            ):
-                self._module.load_state_dict(self._shared)
-                used = max(2, count)  # A lone sample is taken twice: batch normalisation refuses one.
-                steps = zip(rows[:, :used], labels[:, :used], strict=True)
-                losses.append(torch.stack([self._step(batch, truth, rate) for batch, truth in steps]).mean())
-                self._copies.append(self._snapshot())
-        self._module.load_state_dict(self._shared)
-        return to_numpy(torch.stack(losses))
+            for node, count in enumerate(batches.counts):
+                used = slice(max(2, count))  # A lone sample is taken twice: batch normalisation refuses one.
+                features = self._inputs(self._data.features[batches.rows[node, :, used]])
+                labels = self._bench.indices(batches.labels[node, :, used])
+                losses += [self._step(*batch, batches.rates[node]) for batch in zip(features, labels, strict=True)]
+                self._copies.append([part.clone() for part in self._state()])
+                self._restore()
+        return np.asarray(to_numpy(torch.stack(losses)).reshape(len(batches.rows), -1).mean(1))
 
     def average(self, weights: Floats) -> None:
-        for name, old in self._shared.items():
-            wide = old.to(torch.promote_types(old.dtype, torch.float32) if old.is_floating_point() else torch.float64)
-            mean = wide.clone()
-            for node in np.flatnonzero(weights):
-                new = self._copies[node][name].to(wide.dtype)
-                # Entries that never change may be infinite, as in an attention mask.
-                mean.add_(torch.where(new == wide, 0, new - wide), alpha=weights[node])
-            old.copy_(mean if old.is_floating_point() else mean.round())
-        self._module.load_state_dict(self._shared)
+        hired = np.flatnonzero(weights)
+        for old, *copies in zip(self._shared, *(self._copies[node] for node in hired), strict=True):
+            if all(copy.equal(old) for copy in copies):  # A constant must not drift by rounding.
+                continue
+            mean = torch.zeros_like(old, dtype=torch.promote_types(old.dtype, torch.float32))
+            for copy, weight in zip(copies, weights[hired], strict=True):
+                mean.add_(copy, alpha=weight)
+            old.copy_(mean if old.is_floating_point() or old.is_complex() else mean.round())
+        self._restore()
 
-    def test(self) -> tuple[float, float]:
-        features, labels = self._data.test_features, self._bench.indices(self._data.test_labels)
+    def test_scores(self) -> Tensor:
+        features = self._data.test_features
         self._module.eval()
         with _blaming_the_model(), torch.no_grad():
-            scores = torch.cat([self._scores(features[rows]) for rows in chunks(len(features), 1, 256)])
-        right = int((scores.argmax(1) == labels).sum())
-        return right / len(labels), float(functional.cross_entropy(scores.double(), labels))
+            return torch.cat([self._scores(self._inputs(features[rows])) for rows in chunks(len(features), 1, 256)])
 
     def model(self) -> nn.Module:
         return self._module.eval()
 
-    def _scores(self, features: Floats) -> Tensor:
-        scores = self._module(self._bench.tensor(features).to(self._weights[0].dtype))
-        wanted = len(features), self._data.classes
-        if (
-            not isinstance(scores, Tensor)
-            or scores.ndim != 2
-            or len(scores) != wanted[0]
-            or scores.shape[1] < wanted[1]
-        ):
-            given = tuple(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
-            raise InputError(f"the model must return a score for each sample and class, {wanted}, not {given}")
-        return scores
+    def _inputs(self, features: Floats) -> Tensor:
+        return self._bench.tensor(features).to(self._weights[0].dtype)
 
-    def _step(self, rows: Ints, labels: Tensor, rate: float) -> Tensor:
-        loss = functional.cross_entropy(self._scores(self._data.features[rows]), labels)
+    def _scores(self, features: Tensor) -> Tensor:
+        scores, samples, classes = self._module(features), len(features), self._data.classes
+        if isinstance(scores, Tensor) and scores.shape[:-1] == (samples,) and scores.shape[-1] >= classes:
+            return scores
+        given = tuple(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
+        raise InputError(f"the model must return a score for each sample and class, {samples, classes}, not {given}")
+
+    def _step(self, features: Tensor, labels: Tensor, rate: float) -> Tensor:
+        loss = functional.cross_entropy(self._scores(features), labels)
         gradients = torch.autograd.grad(loss, self._weights, materialize_grads=True)
         with torch.no_grad():
             for weights, gradient in zip(self._weights, gradients, strict=True):
                 weights.add_(gradient, alpha=-rate)
-        return loss.detach().double()
+        return loss.detach()
 
-    def _snapshot(self) -> dict[str, Tensor]:
-        return {name: tensor.clone() for name, tensor in self._module.state_dict().items()}
+    def _state(self) -> list[Tensor]:
+        """Looked up afresh, since a module may replace its buffers as it runs."""
+        return [part for part in self._module.state_dict().values() if isinstance(part, Tensor)]
+
+    def _restore(self) -> None:
+        for part, shared in zip(self._state(), self._shared, strict=True):
+            part.copy_(shared)
 
 
 @contextmanager
 def _blaming_the_model() -> Iterator[None]:
     try:
         yield
-    except (MechoptError, MemoryError):
+    except (MechoptError, MemoryError, torch.OutOfMemoryError):
         raise
     except Exception as error:
         raise InputError(f"the model raised {type(error).__name__}: {error}") from error

@@ -1,15 +1,15 @@
 """The built-in networks. Their first weights come from NumPy, so a seed means the same on every device."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from math import prod
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mechopt.formulations.errors import require_count
-from mechopt.formulations.federated.dataset import Dataset
 from mechopt.formulations.federated.federation import Federation
+from mechopt.solvers.training import Workbench
 
 MAX_WEIGHTS = 3_000_000_000
 
@@ -23,11 +23,11 @@ class Standardise(nn.Module):
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, data: Dataset, layout: "Layout") -> None:
+    def __init__(self, centre: Tensor, scale: Tensor, layout: "Layout") -> None:
         super().__init__()
         self.layout = layout
-        for name, array in zip(("centre", "scale"), data.standardiser, strict=True):
-            self.register_buffer(name, torch.tensor(array))
+        self.register_buffer("centre", centre)
+        self.register_buffer("scale", scale)
 
     def forward(self, features: Tensor) -> Tensor:
         pixels = features / 255 if features.dtype == torch.uint8 else features.float()
@@ -47,7 +47,7 @@ class Layout:
         return (features.movedim(3, 1) if self.channels_last else features).reshape(len(features), *self.shape)
 
 
-def build_network(problem: Federation, rng: np.random.Generator) -> nn.Sequential:
+def build_network(problem: Federation, bench: Workbench) -> nn.Sequential:
     """ReLU layers: `hidden` dense ones, or two 5 x 5 convolutions of stride 2, and then a dense one to the classes."""
     shape, layers = Layout(problem).shape, list[nn.Module]()
     with torch.device("meta"):  # No memory yet, and no draw from the user's random stream.
@@ -61,16 +61,20 @@ def build_network(problem: Federation, rng: np.random.Generator) -> nn.Sequentia
                 layers += [nn.Linear(shape[0], width), nn.ReLU()]
                 shape = (width,)
         network = nn.Sequential(*layers, nn.Linear(prod(shape), problem.data.classes))
-    require_memory(network, problem.nodes)
+    require_memory(network.parameters(), problem.nodes)
     start = {
-        name: rng.normal(size=weight.shape) * (weight.ndim > 1) / weight[0].numel() ** 0.5
+        name: bench.tensor(bench.rng.normal(size=weight.shape) * _first_spread(weight))
         for name, weight in network.named_parameters()
     }
-    network.load_state_dict({name: torch.tensor(array).float() for name, array in start.items()}, assign=True)
+    network.load_state_dict(start, assign=True)
     return network
 
 
-def require_memory(network: nn.Module, nodes: int) -> None:
+def _first_spread(weight: Tensor) -> float:
+    """Weights keep the size of a signal, and biases start at 0."""
+    return float(weight[0].numel() ** -0.5) if weight.ndim > 1 else 0.0
+
+
+def require_memory(weights: Iterable[Tensor], nodes: int) -> None:
     """Every node's model is kept until the round's losses have decided who is hired."""
-    weights = sum(tensor.numel() for tensor in network.state_dict().values())
-    require_count("nodes times the model's weights", max(1, nodes * weights), MAX_WEIGHTS)
+    require_count("nodes times the model's weights", nodes * sum(map(Tensor.numel, weights)), MAX_WEIGHTS, least=0)

@@ -1,25 +1,26 @@
 """Trains many nodes' copies of a built-in network at once. The arithmetic is that of a loop over nodes, reordered."""
 
 from collections.abc import Callable, Sequence
+from math import ceil
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from mechopt.formulations.arrays import Floats, chunks
 from mechopt.formulations.federated.federation import Federation
 from mechopt.solvers.federated.batches import Batches
 from mechopt.solvers.federated.layers import Stacked, stack
 from mechopt.solvers.federated.networks import Layout, Standardise, build_network
+from mechopt.solvers.federated.products import linear
 from mechopt.solvers.training import Workbench, to_numpy
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 # The numbers in one group of nodes' inputs: within a CPU's cache, or enough to fill a GPU.
-_GROUP = {True: 1 << 21, False: 1 << 27}
+_CPU_GROUP, _GPU_GROUP = 1 << 21, 1 << 27
 
 
 class _Group(NamedTuple):
@@ -30,14 +31,13 @@ class _Group(NamedTuple):
 
 class StackedTrainer:
     def __init__(self, problem: Federation, bench: Workbench) -> None:
-        self._problem, self._bench, self._layout = problem, bench, Layout(problem)
-        self._network = build_network(problem, bench.rng).to(bench.device).requires_grad_(False)
+        self._data, self._bench, self._layout = problem.data, bench, Layout(problem)
+        self._network = build_network(problem, bench).requires_grad_(False)
         self._features, self._test_features = (
             self._layout(torch.as_tensor(features, device=bench.device)).contiguous()
             for features in problem.data.standardised
         )
-        self._test_labels = bench.indices(problem.data.test_labels)
-        self._group_size = _GROUP[bench.device.type == "cpu"]
+        self._group_size = _CPU_GROUP if bench.device.type == "cpu" else _GPU_GROUP
         self._groups: list[_Group] = []
         self._inputs = self._features[:0]
 
@@ -54,20 +54,25 @@ class StackedTrainer:
         for parameter, *changes in zip(self._network.parameters(), *parts, strict=True):
             parameter += torch.stack(changes).sum(0)
 
-    def test(self) -> tuple[float, float]:
-        parts = self._slices(len(self._test_labels), 1)
-        scores = torch.cat(self._map(lambda rows: self._network(self._test_features[rows]), parts))
-        right = int((scores.argmax(1) == self._test_labels).sum())
-        return right / len(scores), float(functional.cross_entropy(scores.double(), self._test_labels))
+    def test_scores(self) -> Tensor:
+        parts = [self._test_features[rows] for rows in self._slices(len(self._test_features), 1)]
+        return torch.cat(self._map(self._scores, parts))
 
     def model(self) -> nn.Module:
-        whole = nn.Sequential(Standardise(self._problem.data, self._layout), *self._network)
-        return whole.to(self._bench.device).requires_grad_().eval()
+        standardise = Standardise(*map(self._bench.tensor, self._data.standardiser), self._layout)
+        return nn.Sequential(standardise, *self._network).requires_grad_().eval()
+
+    def _scores(self, signal: Tensor) -> Tensor:
+        for layer in self._network:
+            signal = linear(signal, layer.weight, layer.bias) if isinstance(layer, nn.Linear) else layer(signal)
+        return signal
 
     def _slices(self, count: int, samples_each: int) -> list[slice]:
         """An even number of equal parts where there is work for two threads."""
         parts = len(list(chunks(count, samples_each * self._features[0].numel(), self._group_size)))
-        return list(chunks(count, 1, -(-count // (parts + parts % 2 * (parts > 1)))))
+        if parts > 1:
+            parts += parts % 2
+        return list(chunks(count, 1, ceil(count / parts)))
 
     def _map(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         if len(items) < 2 or self._bench.device.type != "cpu":

@@ -27,11 +27,13 @@ def first_network(problem, seed=0):
     """The built-in network before training, as a plain Sequential, and the standardised features in its shape."""
     import torch
 
+    from mechopt.solvers.base import Deadline
     from mechopt.solvers.federated.networks import Layout, build_network
+    from mechopt.solvers.training import Workbench
 
     layout = Layout(problem)
     features = [layout(torch.from_numpy(part)) for part in problem.data.standardised]
-    return build_network(problem, np.random.default_rng(seed)), *features
+    return build_network(problem, Workbench(seed, "cpu", Deadline(None))), *features
 
 
 def plain_loop(problem, seed=0, hired=None):

@@ -1,20 +1,19 @@
 """Score, select and pay the nodes of a round log."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mechopt.formulations.errors import require_choice, require_positive
-from mechopt.formulations.federated.ledger import OUTCOMES, Decision, Ledger
+from mechopt.api.choice import Solvers
+from mechopt.formulations.arrays import chunks
 from mechopt.formulations.federated.round_log import RoundLog
+from mechopt.formulations.federated.scores import OUTCOMES, Scorer, Scores, joined
 from mechopt.formulations.federated.scoring import Scoring
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.base import Deadline
-from mechopt.solvers.progress import steps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,42 +24,38 @@ _VARIANTS: dict[str, dict[str, Any]] = {
     "varf-strict": {"strict": True},
     "varf-permanent": {"strict": True, "permanent": True},
 }
-_SHOWN = 20
+_SHOWN_AT_EACH_END = 10
+_ENTRIES_AT_ONCE = 1 << 14
+_UNPAID = "There are no `terms`, so nothing is paid."
+
+SOLVERS = Solvers(_VARIANTS, (Scoring,))
 
 
 @dataclass(frozen=True, repr=False)
 class Payroll(Result):
-    """A decision for each round of the log. `to_dataframe()` has a row for each round and node with data."""
+    """The `scores` of a log. `to_dataframe()` has a row for each round and node with data."""
 
     log: RoundLog
-    decisions: Sequence[Decision]
+    scores: Scores
     seconds: float
-
-    def _stacked(self, name: str) -> Any:
-        return np.array([getattr(decision, name) for decision in self.decisions])
-
-    @cached_property
-    def hired(self) -> Any:
-        """(rounds, nodes)."""
-        return self._stacked("hired")
-
-    @cached_property
-    def pay(self) -> Any:
-        """(rounds, nodes)."""
-        return self._stacked("pay")
 
     @property
     def status(self) -> str:
-        return "complete" if len(self.decisions) == len(self.log.rounds) else "time_limit"
+        return "complete" if len(self.scores.pay) == len(self.log.rounds) else "time_limit"
+
+    def totals(self) -> dict[str, Any]:
+        hired = self.scores.hired.sum(1)
+        figures = {"mean_hired": float(hired.mean()), "last_hired": int(hired[-1])}
+        return {"status": self.status, **figures, "total_pay": float(self.scores.pay.sum()), "seconds": self.seconds}
 
     def _nodes(self) -> list[dict[str, Any]]:
-        last = self.decisions[-1]
+        scores = self.scores
         columns = {
             "node": self.log.nodes,
-            "rounds_hired": self.hired.sum(0).tolist(),
-            "pay": self.pay.sum(0).tolist(),
-            **{name: getattr(last, name).tolist() for name in ("quality", "reputation", "metric")},
-            "outcome": last.outcomes,
+            "rounds_hired": scores.hired.sum(0).tolist(),
+            "pay": scores.pay.sum(0).tolist(),
+            **{name: getattr(scores, name)[-1].tolist() for name in ("quality", "reputation", "metric")},
+            "outcome": [OUTCOMES[code] for code in scores.codes[-1]],
         }
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
@@ -68,27 +63,25 @@ class Payroll(Result):
         names = np.array(self.log.nodes, dtype=object)
         rounds = [
             {"round": label, "hired": names[hired].tolist(), "pay": pay[hired].tolist()}
-            for label, hired, pay in zip(self.log.rounds, self.hired, self.pay, strict=False)
+            for label, hired, pay in zip(self.log.rounds, self.scores.hired, self.scores.pay, strict=False)
         ]
-        totals = {"status": self.status, "total_pay": float(self.pay.sum()), "seconds": self.seconds}
-        return totals | {"nodes": self._nodes(), "rounds": rounds, "notes": self._notes()}
+        return self.totals() | {"nodes": self._nodes(), "rounds": rounds, "notes": self._notes()}
 
     def to_dataframe(self) -> "pd.DataFrame":
         import pandas as pd
 
-        rounds, nodes = cells = np.nonzero(self.log.sizes[: len(self.decisions)])
-        weights = self._stacked("sizes") * self.hired
-        totals = weights.sum(1, keepdims=True)
+        log, scores = self.log, self.scores
+        rounds, nodes = cells = np.nonzero(log.sizes[: len(scores.pay)])
         return pd.DataFrame(
             {
-                "round": np.array(self.log.rounds)[rounds],
-                "node": np.array(self.log.nodes, dtype=object)[nodes],
-                "loss": self.log.losses[cells],
-                "size": self.log.sizes[cells],
-                **{name: self._stacked(name)[cells] for name in ("quality", "reputation", "metric")},
-                "outcome": np.array(OUTCOMES, dtype=object)[self._stacked("codes")[cells]],
-                "weight": (weights / np.where(totals > 0, totals, 1))[cells],
-                "pay": self.pay[cells],
+                "round": np.array(log.rounds)[rounds],
+                "node": np.array(log.nodes, dtype=object)[nodes],
+                "loss": log.losses[cells],
+                "size": log.sizes[cells],
+                **{name: getattr(scores, name)[cells] for name in ("quality", "reputation", "metric")},
+                "outcome": np.array(OUTCOMES, dtype=object)[scores.codes[cells]],
+                "weight": scores.shares(scores.sizes)[cells],
+                "pay": scores.pay[cells],
             }
         )
 
@@ -96,90 +89,101 @@ class Payroll(Result):
         return self.to_dataframe().to_dict("records")  # type: ignore[return-value]
 
     def _notes(self) -> list[str]:
-        notes = ["There are no `terms`, so nothing is paid."] if self.log.terms is None else wage_notes(self.decisions)
-        if empty := int((~self.hired.any(1)).sum()):
+        notes = [_UNPAID] if self.log.terms is None else wage_notes(self.scores)
+        if self.log.terms is not None and self.log.terms.offer is not None:
+            underpaid = self.scores.hired & ~self.log.terms.quote(self.scores.sizes).motivating
+            if underpaid.any():
+                notes.append(f"{underpaid.sum():,} of the payments are below the minimum wage, so slacking would pay.")
+        if empty := int((~self.scores.hired.any(1)).sum()):
             notes.append(f"Nobody is hired in {empty:,} of the rounds: keep the model as it was in those.")
         if self.status == "time_limit":
-            notes.append(f"The time limit passed after {len(self.decisions):,} rounds.")
+            notes.append(f"The time limit passed after {len(self.scores.pay):,} rounds.")
         return notes
 
     def page(self) -> Page:
-        nodes, notes = self._nodes(), self._notes()
-        if len(nodes) > _SHOWN:
+        nodes, totals = self._nodes(), self.totals()
+        notes = [
+            "Figures are exact. Scores are those after the last round: a node needs positive quality to be hired, "
+            "and its metric sets its bonus.",
+            *self._notes(),
+        ]
+        if len(nodes) > 2 * _SHOWN_AT_EACH_END:
             ranked = sorted(nodes, key=lambda node: -node["quality"])
-            nodes = ranked[: _SHOWN // 2] + ranked[-_SHOWN // 2 :]
-            notes.append(f"These are the {_SHOWN // 2} best and worst by quality; --out and --json have every node.")
+            nodes = ranked[:_SHOWN_AT_EACH_END] + ranked[-_SHOWN_AT_EACH_END:]
+            notes.append(f"These are the {_SHOWN_AT_EACH_END} best and worst by quality; --out has every node.")
         rows = [
             [node["node"][:40], str(node["rounds_hired"]), amount(node["pay"])]
             + [amount(node[name], digits=4) for name in ("quality", "reputation", "metric")]
             + [node["outcome"]]
             for node in nodes
         ]
-        totals = f"{self.hired.sum(1).mean():.4g} hired a round, and {amount(self.pay.sum())} paid in all."
-        summary = [f"{self.log.describe()}: {totals}", "Figures are exact. Scores are those after the last round."]
-        header = ["node", "rounds hired", "pay", "quality", "reputation", "metric", "last round"]
+        paid = f"{amount(totals['mean_hired'], digits=5)} hired a round, and {amount(totals['total_pay'])} paid in all"
+        summary = [self.log.describe(), f"{paid}; scored in {self.seconds:.2f} s"]
+        header = ["node", "rounds hired", "total pay", "quality", "reputation", "metric", "last round"]
         return Page(self.log.name, summary, header, rows, notes, text_columns=["last round"])
 
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report.federated.training import hiring_map
 
-        return {"hiring": hiring_map(self.hired, self._stacked("sizes") > 0, self.log.nodes)}
+        return {"hiring": hiring_map(self.scores.hired, self.scores.sizes > 0, self.log.nodes, self.log.rounds)}
 
 
-def wage_notes(decisions: Sequence[Decision]) -> list[str]:
-    if not (count := sum(int((each.codes == OUTCOMES.index("wage above value")).sum()) for each in decisions)):
-        return []
-    return [f"In {count:,} cases a node qualified and was not hired, as its wage was not below the value of its work."]
+def wage_notes(scores: Scores) -> list[str]:
+    causes = {
+        "offer too low": "turned down the offer, which was below its outside income",
+        "wage above value": "was not hired, as its wage was not below the value of its work",
+    }
+    counts = {cause: int((scores.codes == OUTCOMES.index(outcome)).sum()) for outcome, cause in causes.items()}
+    return [f"In {count:,} of the cases a node qualified and {cause}." for cause, count in counts.items() if count]
 
 
 def solve(problem: RoundLog, solver: str | Scoring | None = None, *, time_limit: float | None = None) -> Payroll:
     """Under the log's own scoring, under that with the paper's rules (by name), or under another `Scoring`."""
     if not isinstance(solver, Scoring):
-        require_choice("solver", solver or "varf", _VARIANTS)
         solver = replace(problem.scoring, **_VARIANTS[solver or "varf"])
-    require_positive("time_limit", time_limit)
-    started, deadline, ledger, decisions = perf_counter(), Deadline(time_limit), Ledger(solver, problem.terms), []
-    for position in steps("Scoring", len(problem.rounds)):
-        decisions.append(
-            replace(ledger.record(problem.losses[position], problem.sizes[position]), nodes=tuple(problem.nodes))
-        )
+    started, deadline, scorer, parts = perf_counter(), Deadline(time_limit), Scorer(solver, problem.terms), []
+    for rounds in chunks(len(problem.rounds), len(problem.nodes), _ENTRIES_AT_ONCE):
+        parts.append(scorer.score(problem.losses[rounds], problem.sizes[rounds]))
         if deadline.passed:
             break
-    return Payroll(problem, decisions, perf_counter() - started)
+    return Payroll(problem, joined(parts), perf_counter() - started)
 
 
 @dataclass(frozen=True, repr=False)
 class PayrollComparison(Result):
-    """One log under its own scoring and under the paper's two harsher rules."""
+    """One log under its own scoring, under the paper's two harsher rules, and under any others."""
 
-    payrolls: dict[str, Payroll]
+    log: RoundLog
+    rows: list[dict[str, Any]]
 
     def records(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "name": name,
-                "rounds": len(payroll.decisions),
-                "mean_hired": float(payroll.hired.sum(1).mean()),
-                "last_hired": int(payroll.hired[-1].sum()),
-                "total_pay": float(payroll.pay.sum()),
-                "seconds": payroll.seconds,
-            }
-            for name, payroll in self.payrolls.items()
-        ]
+        return self.rows
 
     def to_dict(self) -> dict[str, Any]:
-        status = max(payroll.status for payroll in self.payrolls.values())
-        return {"status": status, "rows": self.records(), "seconds": sum(row["seconds"] for row in self.records())}
+        status = "complete" if all(row["status"] == "complete" for row in self.rows) else "time_limit"
+        notes = ["The losses are as logged. Had another rule been in force, the later ones would have differed."]
+        if self.log.terms is None:
+            notes.append(_UNPAID)
+        if status == "time_limit":
+            notes.append("The time limit passed, so a row's figures cover only its first rounds.")
+        return {"status": status, "rows": self.rows, "seconds": sum(r["seconds"] for r in self.rows), "notes": notes}
 
     def page(self) -> Page:
-        log, keys = self.payrolls["varf"].log, ("rounds", "mean_hired", "last_hired", "total_pay")
-        rows = [[row["name"], *(amount(row[key]) for key in keys), "exact"] for row in self.records()]
-        header = ["rule", "rounds", "hired a round", "hired in the last", "total pay", "basis"]
-        note = "The losses are as logged. Had another rule been in force, the later ones would have differed."
-        return Page(log.name, [log.describe()], header, rows, [note])
+        keys = "rounds", "mean_hired", "last_hired", "total_pay"
+        rows = [[row["name"], *(amount(row[key]) for key in keys), f"{row['seconds']:.2f}"] for row in self.rows]
+        header = ["rule", "rounds", "hired a round", "hired in the last", "total pay", "seconds"]
+        summary = [
+            self.log.describe(),
+            "Exact figures. varf is the log's own scoring; strict and permanent, the paper's.",
+        ]
+        return Page(self.log.name, summary, header, rows, self.to_dict()["notes"])
 
 
-def compare(problem: RoundLog, *, time_limit: float | None = None) -> PayrollComparison:
-    require_positive("time_limit", time_limit)
-    share = None if time_limit is None else time_limit / len(_VARIANTS)
-    return PayrollComparison({name: solve(problem, name, time_limit=share) for name in _VARIANTS})
+def compare(
+    problem: RoundLog, *, solvers: Mapping[str, str | Scoring] | None = None, time_limit: float | None = None
+) -> PayrollComparison:
+    deadline, rules, rows = Deadline(time_limit), {name: name for name in _VARIANTS} | dict(solvers or {}), []
+    for done, (name, rule) in enumerate(rules.items()):
+        payroll = solve(problem, rule, time_limit=deadline.limit(1 / (len(rules) - done)))
+        rows.append({"name": name, "rounds": len(payroll.scores.pay)} | payroll.totals())
+    return PayrollComparison(problem, rows)

@@ -1,6 +1,6 @@
 """Train a federation under every rule, over several seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -8,29 +8,34 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mechopt.api.federated.training import federation_notes
-from mechopt.formulations.errors import require_positive
+from mechopt.formulations.errors import InputError
 from mechopt.formulations.federated.federation import Federation
 from mechopt.report.page import Page, Result
 from mechopt.solvers.base import Deadline
-from mechopt.solvers.federated.fedavg import RULES, FedAvg, History
+from mechopt.solvers.federated.fedavg import RULES, FedAvg, History, Rule
 from mechopt.solvers.progress import steps
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+EVERY_RULE: dict[str, FedAvg] = {rule: FedAvg(rule=rule) for rule in RULES}
+
 _SEEDS = 5
+_SHARES = ("sound_hired", "faulty_left_out")
 
 
-def run_rules(problem: Federation, seed: int, device: str, time_limit: float | None = None) -> dict[str, History]:
-    """Every rule on the same nodes, first weights and batches. All stop at the round that the time allows VARF."""
-    varf = FedAvg(seed=seed, device=device, time_limit=time_limit and time_limit / len(RULES)).run(problem)
-    problem = replace(problem, rounds=len(varf.accuracy), slack_from=problem.first_slack_round)
-    histories, quota = {"varf": varf}, tuple(varf.hired.sum(1).tolist())
-    for rule in RULES[1:]:
-        if rule == "oracle" and not varf.faulty.any():
-            histories[rule] = histories["all"]
-        else:
-            histories[rule] = FedAvg(rule=rule, quota=quota, seed=seed, device=device).run(problem)
+def run_rules(
+    problem: Federation, rules: Mapping[str, FedAvg], seed: int, device: str, time_limit: float | None = None
+) -> dict[str, History]:
+    """`rules` on the same nodes, first weights and batches. All stop at the round that `time_limit` allows VARF."""
+    varf = FedAvg(seed=seed, device=device, time_limit=time_limit).run(problem)
+    rounds, histories = len(varf.accuracy), {}
+    problem = replace(problem, rounds=rounds, slack_from=problem.first_slack_round)
+    for name, solver in rules.items():
+        quota = tuple(varf.hired.sum(1).tolist()) if solver.quota is None else solver.quota
+        quota = tuple(quota[:rounds]) if isinstance(quota, Sized) else quota
+        matched = replace(solver, quota=quota, seed=seed, device=device, time_limit=None)
+        histories[name] = varf if solver.rule == "varf" else matched.run(problem)
     return histories
 
 
@@ -62,7 +67,8 @@ class RuleComparison(Result):
             | estimate("accuracy", finals[rule])
             | estimate("gain", finals[rule] - finals["all"])
             | estimate("loss", [run.loss[-1] for run in runs])
-            | {name: _last_round(runs, name) for name in ("sound_hired", "faulty_left_out")}
+            | {name: _last_round(runs, name) for name in _SHARES}
+            | {"seconds": sum(run.seconds for run in runs)}
             for rule, runs in self.histories.items()
         ]
 
@@ -72,26 +78,30 @@ class RuleComparison(Result):
     def to_dict(self) -> dict[str, Any]:
         runs = self.histories["varf"]
         head = {"status": "trained" if self.finished else "time_limit", "seconds": self.seconds}
-        return head | {"seeds": len(runs), "rounds": len(runs[0].accuracy), "rows": self.rows}
+        return head | {"seeds": len(runs), "rounds": len(runs[0].accuracy), "rows": self.rows, "notes": self._notes()}
+
+    def _notes(self) -> list[str]:
+        notes = [
+            "A gain is in points of accuracy over hiring all, on the same seed.",
+            "Lowest-bid and random hire as many as varf. The oracle knows the faults, but is no ceiling.",
+        ]
+        if not self.finished:
+            notes.append("The time limit cut the comparison short.")
+        return notes + federation_notes(self.problem, self.histories["varf"][0])
 
     def page(self) -> Page:
         runs = self.histories["varf"]
         rows = [
-            [
-                row["name"],
-                with_error(row, "accuracy"),
-                with_error(row, "gain", form="+.1f"),
-                with_error(row, "loss", 1, ".3f"),
-            ]
-            + ["" if row[name] is None else f"{row[name]:.0%}" for name in ("sound_hired", "faulty_left_out")]
+            [row["name"], with_error(row, "accuracy"), with_error(row, "gain", form="+.1f")]
+            + [with_error(row, "loss", 1, ".3f")]
+            + ["" if row[name] is None else f"{row[name]:.0%}" for name in _SHARES]
+            + [f"{row['seconds']:.2f}"]
             for row in self.rows
         ]
         basis = f"Means ± standard errors over {len(runs)} seeds" if len(runs) > 1 else "One seed, so with no errors"
-        summary = [self.problem.describe(), f"{basis}, in round {len(runs[0].accuracy)}; {self.seconds:.1f} s"]
-        header = ["rule", "accuracy, %", "gain over all", "loss", "sound nodes hired", "faulty left out"]
-        notes = ["Lowest-bid and random hire as many as VARF. The oracle knows the faults, but is no ceiling."]
-        notes += ["The time limit cut the comparison short."] * (not self.finished)
-        return Page(self.problem.name, summary, header, rows, notes + federation_notes(self.problem, runs[0]))
+        summary = [self.problem.describe(), f"{basis}, on the test samples in round {len(runs[0].accuracy)}"]
+        header = ["rule", "accuracy, %", "gain", "loss", "sound hired", "faulty left out", "seconds"]
+        return Page(self.problem.name, summary, header, rows, self._notes())
 
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report.federated.training import learning_curves
@@ -105,18 +115,27 @@ def _last_round(runs: Sequence[History], name: str) -> float | None:
 
 
 def compare(
-    problem: Federation, *, seed: int = 0, device: str = "cpu", effort: float = 1.0, time_limit: float | None = None
+    problem: Federation,
+    *,
+    solvers: Mapping[str, Rule | FedAvg] | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    effort: float = 1.0,
+    time_limit: float | None = None,
 ) -> RuleComparison:
     """Five seeds from `seed` on, times `effort`. At a time limit, only seeds that every rule has run are counted."""
-    require_positive("effort", effort)
-    require_positive("time_limit", time_limit)
+    rules = dict(EVERY_RULE)
+    for name, given in (solvers or {}).items():
+        solver = given if isinstance(given, FedAvg) else FedAvg(rule=given)
+        if name in RULES and solver != rules[name]:
+            raise InputError(f"the label {name!r} is that of a built-in rule; choose another")
+        rules[name] = solver
     started, deadline, count = perf_counter(), Deadline(time_limit), max(2, round(_SEEDS * effort))
-    runs: list[dict[str, History]] = []
+    runs = []
     for done in steps("Comparing rules", count):
-        if runs and (
-            len(runs[0]["varf"].accuracy) < problem.rounds or deadline.left < (perf_counter() - started) / done
-        ):
+        runs.append(run_rules(problem, rules, seed + done, device, None if done else deadline.limit(1 / len(rules))))
+        needed = sum(history.seconds for history in runs[-1].values())
+        if len(runs[-1]["varf"].accuracy) < problem.rounds or deadline.left < needed:
             break
-        runs.append(run_rules(problem, seed + done, device, None if runs else time_limit))
-    histories: dict[str, Sequence[History]] = {rule: [run[rule] for run in runs] for rule in RULES}
+    histories: dict[str, Sequence[History]] = {name: [run[name] for run in runs] for name in rules}
     return RuleComparison(problem, histories, len(runs) == count, perf_counter() - started)

@@ -1,18 +1,20 @@
 """Train a federation under one rule."""
 
-from dataclasses import dataclass, replace
-from time import perf_counter
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mechopt.api.choice import Solvers
 from mechopt.api.federated.payroll import wage_notes
 from mechopt.formulations.federated.federation import Federation
 from mechopt.report.page import Page, Result, amount
-from mechopt.solvers.federated.fedavg import FedAvg, History
+from mechopt.solvers.federated.fedavg import RULES, FedAvg, History, Rule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+SOLVERS = Solvers(RULES, (FedAvg,))
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,7 +24,14 @@ class Training(Result):
     problem: Federation
     solver: FedAvg
     history: History
-    seconds: float
+
+    @property
+    def status(self) -> str:
+        return "trained" if len(self.history.accuracy) == self.problem.rounds else "time_limit"
+
+    @property
+    def seconds(self) -> float:
+        return self.history.seconds
 
     @property
     def accuracy(self) -> float:
@@ -54,40 +63,40 @@ class Training(Result):
             "faulty": (history.faulty & (history.sizes > 0)).sum(1),
             "faulty_hired": (history.hired & history.faulty).sum(1),
         }
-        if history.decisions and self.problem.terms is not None:
-            columns["pay"] = np.array([decision.pay.sum() for decision in history.decisions])
+        if history.scores is not None and self.problem.terms is not None:
+            columns["pay"] = history.scores.pay.sum(1)
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def to_dict(self) -> dict[str, Any]:
-        status = "trained" if len(self.history.accuracy) == self.problem.rounds else "time_limit"
         figures = {"accuracy": self.accuracy, "accuracy_se": self.accuracy_se, "loss": self.loss}
-        head = {"status": status, "rule": self.solver.rule, "seed": self.solver.seed, "seconds": self.seconds}
+        head = {"status": self.status, "rule": self.solver.rule, "seed": self.solver.seed, "seconds": self.seconds}
         return head | figures | {"rounds": self.records(), "notes": self._notes()}
 
     def _notes(self) -> list[str]:
         history = self.history
         notes = ["The error is the test set's alone. Other seeds give other runs, and `compare` measures by how much."]
-        if len(history.accuracy) < self.problem.rounds:
+        if self.status == "time_limit":
             notes.append(f"The time limit passed after {len(history.accuracy)} rounds.")
         if idle := int((~history.hired.any(1)).sum()):
             notes.append(f"Nobody was hired in {idle} of the rounds, and the model stayed as it was in those.")
-        return notes + wage_notes(history.decisions) + federation_notes(self.problem, history)
+        if history.scores is not None:
+            notes += wage_notes(history.scores)
+        return notes + federation_notes(self.problem, history)
 
     def page(self) -> Page:
         records = self.records()
         shown = {*range(5), *np.linspace(-1, len(records) - 1, 7).round().astype(int)}
+        counts = list(records[0])[3:]
         rows = [
-            [f"{value:.4f}" if key in ("accuracy", "loss") else amount(value) for key, value in record.items()]
-            for position, record in enumerate(records)
+            [str(row["round"]), f"{100 * row['accuracy']:.1f}", f"{row['loss']:.3f}", *(amount(row[k]) for k in counts)]
+            for position, row in enumerate(records)
             if position in shown
         ]
-        accuracy = f"{amount(self.accuracy, self.accuracy_se)} (estimate ± standard error)"
-        summary = [
-            self.problem.describe(),
-            f"With {self.solver.rule}: test accuracy {accuracy}, in {self.seconds:.1f} s",
-        ]
-        return Page(self.problem.name, summary, [key.replace("_", " ") for key in records[0]], rows, self._notes())
+        accuracy = f"{amount(100 * self.accuracy, 100 * self.accuracy_se)}% (estimate ± standard error)"
+        summary = [self.problem.describe(), f"{self.solver.rule}: test accuracy {accuracy} after {self.seconds:.1f} s"]
+        header = ["round", "accuracy, %", "loss", *(key.replace("_", " ") for key in counts)]
+        return Page(self.problem.name, summary, header, rows, self._notes())
 
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report.federated.training import hiring_map, learning_curves
@@ -116,15 +125,12 @@ def federation_notes(problem: Federation, history: History) -> list[str]:
 
 def solve(
     problem: Federation,
-    solver: str | FedAvg | None = None,
+    solver: Rule | FedAvg | None = None,
     *,
-    seed: int | None = None,
-    device: str | None = None,
+    seed: int = 0,
+    device: str = "cpu",
     time_limit: float | None = None,
 ) -> Training:
-    """Train under a rule, by default "varf". Any option that is given overrides the solver's."""
-    started = perf_counter()
-    chosen = solver if isinstance(solver, FedAvg) else FedAvg(rule=solver or "varf")  # type: ignore[arg-type]
-    options: dict[str, Any] = {"seed": seed, "device": device, "time_limit": time_limit}
-    chosen = replace(chosen, **{name: value for name, value in options.items() if value is not None})
-    return Training(problem, chosen, chosen.run(problem), perf_counter() - started)
+    if not isinstance(solver, FedAvg):
+        solver = FedAvg(rule=solver or "varf", seed=seed, device=device, time_limit=time_limit)
+    return Training(problem, solver, solver.run(problem))

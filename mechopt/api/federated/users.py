@@ -21,6 +21,8 @@ from mechopt.solvers.progress import steps
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_RANGE = "Accuracy levels off and a logarithm does not, so use the fit only within the sizes that were measured."
+
 
 @dataclass(frozen=True, repr=False)
 class UserAccuracy(Result):
@@ -48,7 +50,7 @@ class UserAccuracy(Result):
         return estimate("slope", slopes) | estimate("intercept", intercepts) | {"r_squared": self.curve.r_squared}
 
     def to_dict(self) -> dict[str, Any]:
-        return {"status": "trained", "seconds": self.seconds, "rows": self.records()} | self._fit()
+        return {"status": "trained", "seconds": self.seconds, "rows": self.records(), "notes": [_RANGE]} | self._fit()
 
     def page(self) -> Page:
         fit = self._fit()
@@ -60,7 +62,8 @@ class UserAccuracy(Result):
         rows = [
             [str(row["users"]), with_error(row, "accuracy"), f"{100 * row['fitted']:.1f}"] for row in self.records()
         ]
-        return Page("Accuracy against the number of users", summary, ["users", "accuracy, %", "fitted, %"], rows, [])
+        header = ["users", "accuracy, %", "fitted, %"]
+        return Page("Accuracy against the number of users", summary, header, rows, [_RANGE])
 
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report.federated.training import user_curve

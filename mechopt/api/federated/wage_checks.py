@@ -1,4 +1,4 @@
-"""Check a wage by other means than its closed form: a linear program, and the one-shot-deviation test."""
+"""Hand a wage game to general tools: the one-shot-deviation test, and other solvers of its linear program."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,43 +15,10 @@ from mechopt.report.page import Page, Result, amount
 if TYPE_CHECKING:
     from mechopt.api.export import Exported
 
-
-@dataclass(frozen=True, repr=False)
-class WageComparison(Result):
-    """The minimum wage by each method. `gap` is the difference from the closed form."""
-
-    game: WageGame
-    rows: Sequence[dict[str, Any]]
-    seconds: float
-
-    def records(self) -> list[dict[str, Any]]:
-        return list(self.rows)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"status": "optimal", "rows": self.records(), "seconds": self.seconds}
-
-    def page(self) -> Page:
-        rows = [
-            [row["name"], amount(row["minimum_wage"], digits=10), f"{row['gap']:.3g}", row["basis"]]
-            for row in self.rows
-        ]
-        note = (
-            "The series printed in (28) forgets, each round, that a slacker was caught, so it asks p C / (1 - p) more."
-        )
-        return Page(self.game.name, [self.game.describe()], ["method", "minimum wage", "gap", "basis"], rows, [note])
-
-
-def compare(problem: WageGame) -> WageComparison:
-    from mechopt.solvers.federated.wages import modelled_minimum_wage
-
-    started, least, escape = perf_counter(), problem.minimum_wage, problem.undetected_probability
-    wages = (
-        ("closed form", least, "exact"),
-        ("linear program", modelled_minimum_wage(problem), "exact"),
-        ("the paper's series", least + escape * problem.cost / (1 - escape), "enough, but not the least"),
-    )
-    rows = [{"name": name, "minimum_wage": wage, "gap": wage - least, "basis": basis} for name, wage, basis in wages]
-    return WageComparison(problem, rows, perf_counter() - started)
+_STATES = (
+    "The two cooperate until slacking is caught or a wage is withheld, and then punish for ever. "
+    "A gain is the present value of deviating once."
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,7 +39,8 @@ class WageAudit(Result):
 
     def to_dict(self) -> dict[str, Any]:
         head = {"status": "passed" if self.passed else "violated", "passed": self.passed, "wage": self.game.wage}
-        return head | {"exhaustive": True, "witness": self.witness, "rows": self.records(), "seconds": self.seconds}
+        found = {"exhaustive": True, "witness": self.witness, "rows": self.records()}
+        return head | found | {"seconds": self.seconds, "notes": [_STATES]}
 
     def page(self) -> Page:
         verdict = "no deviation pays, so the trigger strategies are an equilibrium"
@@ -84,7 +52,7 @@ class WageAudit(Result):
         ]
         rows = [[row["state"], row["player"], row["action"], amount(row["gain"]), "exact"] for row in self.rows]
         header = ["state", "player", "best action", "gain", "basis"]
-        return Page(self.game.name, summary, header, rows, [], text_columns=header[:3])
+        return Page(self.game.name, summary, header, rows, [_STATES], text_columns=header[:3])
 
 
 def load_candidate(reference: str) -> float:

@@ -1,11 +1,12 @@
 """Solve a wage game: what to pay, and whether to hire."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from mechopt.formulations.errors import require_choice
+from mechopt.api.choice import Solvers
 from mechopt.formulations.federated.costs import Costs
 from mechopt.formulations.federated.wage import ROUNDING, WageGame
 from mechopt.formulations.federated.wage_games import population_game, stage_game, working_share_needed
@@ -16,9 +17,13 @@ from mechopt.solvers.games.pure import pure_equilibria
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_METHODS = {"exact": "closed form", "linear-program": "linear program"}
+
+SOLVERS = Solvers(_METHODS)
+
 _LABELS = {
     "minimum_wage": "minimum wage for work",
-    "wage": "wage",
+    "wage": "wage to pay",
     "critical_discount": "least discount at this wage",
     "least_discount": "least discount at any wage worth paying",
     "working_value": "node's present value of working",
@@ -75,10 +80,10 @@ class WageSolution(Result):
             reply = game.respond([self.wage])[0]
             return f"Do not hire at {wage}: the node would {reply}. Work takes {amount(self.minimum_wage)}."
         if not self.hire:
-            remedy = f" The minimum wage, {amount(self.minimum_wage)}, would pay." * (
-                game.platform_value > self.minimum_wage
-            )
-            return f"Do not hire: the wage, {wage}, is not below the work's value, {game.platform_value:.7g}.{remedy}"
+            verdict = f"Do not hire: the wage, {wage}, is not below the work's value, {amount(game.platform_value)}."
+            if game.platform_value > self.minimum_wage * (1 + ROUNDING):
+                verdict += f" The minimum wage, {amount(self.minimum_wage)}, would pay."
+            return verdict
         if not game.credible:
             worth = amount(game.undetected_probability * game.platform_value)
             return (
@@ -106,29 +111,29 @@ class WageSolution(Result):
 
     def to_dict(self) -> dict[str, Any]:
         head = {"status": "optimal", "method": self.method, "hire": self.hire, "verdict": self.verdict}
-        return (
-            head
-            | self._figures()
-            | {
-                "subgame_perfect": self.subgame_perfect,
-                "stage_equilibria": self.stage_equilibria,
-                "dilemma": self.stage_equilibria == ["(refuse, slack)"] and self.hire,
-                "stability": self.cooperation.stability,
-                "eigenvalues": self.cooperation.eigenvalues.real.tolist(),
-                "seconds": self.seconds,
-            }
-        )
+        findings = {
+            "subgame_perfect": self.subgame_perfect,
+            "stage_equilibria": self.stage_equilibria,
+            "dilemma": self.stage_equilibria == ["(refuse, slack)"] and self.hire,
+            "stability": self.cooperation.stability,
+            "eigenvalues": self.cooperation.eigenvalues.real.tolist(),
+        }
+        return head | self._figures() | findings | {"seconds": self.seconds, "notes": self._notes()}
+
+    def _notes(self) -> list[str]:
+        rates = " and ".join(amount(value, digits=4) for value in self.cooperation.eigenvalues.real)
+        label = self.cooperation.stability
+        state = {"saddle": "a saddle", "stable": "locally stable"}.get(label, label)
+        return [
+            f"Played once, the game ends at {' or '.join(self.stage_equilibria)}.",
+            f"Among many platforms and nodes, full cooperation is {state} (eigenvalues {rates}).",
+        ]
 
     def page(self) -> Page:
         figures = self._figures().items()
         rows = [[_LABELS[key], "none" if value is None else amount(value), "exact"] for key, value in figures]
-        rates = " and ".join(amount(value, digits=4) for value in self.cooperation.eigenvalues.real)
-        state = {"saddle": "a saddle", "stable": "locally stable"}.get(label := self.cooperation.stability, label)
-        notes = [
-            f"Played once, the game ends at {' or '.join(self.stage_equilibria)}.",
-            f"Among many platforms and nodes, full cooperation is {state} (eigenvalues {rates}).",
-        ]
-        return Page(self.game.name, [self.game.describe(), self.verdict], ["figure", "value", "basis"], rows, notes)
+        summary = [self.game.describe(), self.verdict]
+        return Page(self.game.name, summary, ["figure", "value", "basis"], rows, self._notes())
 
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report.federated.wages import phase_plane, wage_curve
@@ -137,11 +142,51 @@ class WageSolution(Result):
 
 
 def solve(problem: WageGame, solver: str | None = None) -> WageSolution:
-    """By the closed form ("exact", the default), or by the linear program ("model")."""
-    require_choice("solver", solver or "exact", ("exact", "model"))
-    started = perf_counter()
-    if solver != "model":
-        return WageSolution(problem, "closed form", problem.minimum_wage, perf_counter() - started)
-    from mechopt.solvers.federated.wages import modelled_minimum_wage
+    if solver == "linear-program":
+        from mechopt.solvers.federated.wages import modelled_minimum_wage
 
-    return WageSolution(problem, "linear program", modelled_minimum_wage(problem), perf_counter() - started)
+        started = perf_counter()
+        least = modelled_minimum_wage(problem)
+    else:
+        started = perf_counter()
+        least = problem.minimum_wage
+    return WageSolution(problem, _METHODS[solver or "exact"], least, perf_counter() - started)
+
+
+@dataclass(frozen=True, repr=False)
+class WageComparison(Result):
+    """The minimum wage by each method. `gap` is the difference from the closed form."""
+
+    game: WageGame
+    rows: list[dict[str, Any]]
+
+    def records(self) -> list[dict[str, Any]]:
+        return self.rows
+
+    def to_dict(self) -> dict[str, Any]:
+        note = "The paper's series, (28), forgets in each round that a slacker was caught, so it asks more than needed."
+        seconds = sum(row["seconds"] for row in self.rows)
+        return {"status": "optimal", "rows": self.rows, "seconds": seconds, "notes": [note]}
+
+    def page(self) -> Page:
+        rows = [
+            [row["name"], amount(row["minimum_wage"]), f"{row['gap']:.3g}", row["basis"], f"{row['seconds']:.2f}"]
+            for row in self.rows
+        ]
+        summary = [self.game.describe(), f"The least wage that buys work is {amount(self.game.minimum_wage)}."]
+        header = ["method", "minimum wage", "gap", "basis", "seconds"]
+        return Page(self.game.name, summary, header, rows, self.to_dict()["notes"])
+
+
+def compare(problem: WageGame, *, solvers: Mapping[str, str] | None = None) -> WageComparison:
+    def row(name: str, wage: float, basis: str, seconds: float) -> dict[str, Any]:
+        gap = wage - problem.minimum_wage
+        return {"name": name, "minimum_wage": wage, "gap": gap, "basis": basis, "seconds": seconds}
+
+    rows = []
+    for name, solver in ({name: name for name in _METHODS} | dict(solvers or {})).items():
+        solution = solve(problem, solver)
+        rows.append(row(name, solution.minimum_wage, f"exact ({solution.method})", solution.seconds))
+    escape = problem.undetected_probability
+    series = problem.minimum_wage + escape * problem.cost / (1 - escape)
+    return WageComparison(problem, [*rows, row("the paper's series", series, "enough, but not the least", 0.0)])

@@ -27,8 +27,8 @@ def reproduce(run: Run) -> Reproduction:
     notes = [
         "The paper fits 0.0571 ln(users) + 0.7468 with R² = 0.9153, on MNIST with 600 images a user and 100 repeats. "
         "It gives no network or learning rate, so its coefficients are not a target.",
-        "Accuracy levels off and a logarithm does not: the paper's fit passes 100% at 85 users. "
-        "Use a fit only within the sizes that were measured.",
+        *result.page().notes,
+        "The paper's fit passes 100% at 85 users.",
     ]
     findings = replace(result.page(), title="Zhuang et al., Fig. 2: accuracy against the number of users", notes=notes)
     figure = user_curve(result.users, result.accuracy, result.curve, _PAPER)

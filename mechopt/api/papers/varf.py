@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mechopt.api.federated.rules import run_rules, with_error
+from mechopt.api.federated.rules import EVERY_RULE, run_rules, with_error
 from mechopt.api.reproduce import Reproduction, Run
 from mechopt.files.images import load_digits, load_images
 from mechopt.formulations.federated.federation import Federation
@@ -77,7 +77,7 @@ def _train(base: Federation, settings: list[_Setting], seeds: range, device: str
         setting, seed = jobs[job]
         # With no noise, the share of noisy nodes changes nothing.
         if (key := (setting if setting.noise else setting._replace(share=0), seed)) not in done:
-            histories = run_rules(setting.of(base), seed, device)
+            histories = run_rules(setting.of(base), EVERY_RULE, seed, device)
             done[key] = {
                 rule: pd.DataFrame(
                     {

@@ -11,9 +11,9 @@ from mechopt.formulations.federated.splits import Dirichlet, Shards
 
 
 def read(document: dict[str, Any], path: Path) -> Federation:
-    settings = checked(Federation, body(document, path.stem), "data")
+    settings = checked(Federation, {"data": "digits"} | body(document, path.stem))
     settings |= read_contract(settings)
-    split, source = settings.get("split", {}), settings.pop("data", "digits")
+    split, source = settings.get("split", {}), settings.pop("data")
     settings["split"] = built(Dirichlet if isinstance(split, dict) and "alpha" in split else Shards, "split", split)
     if not isinstance(source, str):
         raise InputError(f'data must be "digits" or a folder of images, not {source!r:.60}')

@@ -1,6 +1,7 @@
 """The pictures of federated runs."""
 
 from collections.abc import Mapping, Sequence
+from math import ceil
 
 import numpy as np
 from matplotlib.colors import ListedColormap
@@ -14,7 +15,8 @@ from mechopt.formulations.populations.groups import AccuracyCurve
 from mechopt.report.drawing import BLUE, GREY, INK, PALETTE, RED, captioned, styled
 from mechopt.solvers.federated.fedavg import RULES, History
 
-COLOURS = dict(zip(RULES, (BLUE, PALETTE[5], RED, PALETTE[3], PALETTE[4], GREY, INK), strict=True))
+COLOURS: dict[str, str] = dict(zip(RULES, (BLUE, PALETTE[5], RED, PALETTE[3], PALETTE[4], GREY, INK), strict=True))
+_SPARE_COLOURS = PALETTE[2], PALETTE[7]
 
 
 def _error(runs: Floats) -> Floats:
@@ -23,51 +25,43 @@ def _error(runs: Floats) -> Floats:
 
 @styled()
 def learning_curves(histories: Mapping[str, Sequence[History]]) -> Figure:
-    several = any(len(runs) > 1 for runs in histories.values())
-    figure = captioned("On the test samples." + " Bands are one standard error over seeds." * several, 9, 3.6)
+    caption = "The global model on the test samples, after each round."
+    if any(len(runs) > 1 for runs in histories.values()):
+        caption += " Bands are one standard error over seeds."
+    figure = captioned(caption, 9, 3.6)
     for axes, name in zip(figure.subplots(1, 2), ("accuracy", "loss"), strict=True):
-        for rule, runs in histories.items():
+        for position, (rule, runs) in enumerate(histories.items()):
             curves = np.array([getattr(run, name) for run in runs])
-            rounds, mean, colour = np.arange(1, curves.shape[1] + 1), curves.mean(0), COLOURS[rule]  # type: ignore[index]
-            axes.plot(
-                rounds, mean, ":" if rule == "oracle" else "-", color=colour, label=rule, marker="." * (len(mean) < 3)
-            )
-            axes.fill_between(
-                rounds, mean - _error(curves), mean + _error(curves), color=colour, alpha=0.15, linewidth=0
-            )
+            rounds, mean, error = np.arange(1, curves.shape[1] + 1), curves.mean(0), _error(curves)
+            colour, line = COLOURS.get(rule, _SPARE_COLOURS[position % 2]), ":" if rule == "oracle" else "-"
+            axes.plot(rounds, mean, line, color=colour, label=printable(rule), marker="." if len(mean) < 3 else "")
+            axes.fill_between(rounds, mean - error, mean + error, color=colour, alpha=0.15, linewidth=0)
         axes.set(xlabel="round", ylabel=name)
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(histories))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(RULES))
     return figure
 
 
 @styled()
-def hiring_map(hired: Bools, present: Bools, names: Sequence[str] = (), faulty: Bools | None = None) -> Figure:
-    """`hired` is (rounds, nodes). Faulty nodes, or else those that are hired least, are at the bottom."""
-    kinds = {"absent": "white", "left out": "#d5d9df", "hired": BLUE}
+def hiring_map(
+    hired: Bools, present: Bools, names: Sequence[str] = (), rounds: Sequence[float] = (), faulty: Bools | None = None
+) -> Figure:
+    """`hired` is (rounds, nodes), and `names` and `rounds` label them."""
+    kinds, last = {"absent": "white", "left out": "#d5d9df", "hired": BLUE}, "hired least"
     cells, order = present + hired.astype(np.int8), np.argsort(-hired.sum(0), kind="stable")
     if faulty is not None and faulty.any():
-        kinds |= {"faulty, left out": "#f0d3cd", "faulty, hired": RED}
+        kinds, last = kinds | {"faulty, left out": "#f0d3cd", "faulty, hired": RED}, "faulty longest"
         cells, order = cells + 2 * (faulty & present), np.argsort(faulty.sum(0), kind="stable")
-    figure = captioned("Who is hired in each round.", 8, 4.2)
+    figure = captioned(f"Who is hired in each round. The nodes that are {last} are at the bottom.", 8, 4.2)
     axes, colours = figure.subplots(), ListedColormap(list(kinds.values()))
-    extent = (0.5, len(hired) + 0.5, len(order) + 0.5, 0.5)
-    axes.imshow(
-        cells[:, order].T,
-        colours,
-        vmin=-0.5,
-        vmax=len(kinds) - 0.5,
-        aspect="auto",
-        interpolation="nearest",
-        extent=extent,
-    )
-    axes.set(xlabel="round", ylabel="nodes")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.imshow(cells[:, order].T, colours, vmin=-0.5, vmax=len(kinds) - 0.5, aspect="auto", interpolation="nearest")
+    ticks = range(0, len(hired), ceil(len(hired) / 10))
+    axes.set_xticks(ticks, [str(rounds[tick] if rounds else tick + 1) for tick in ticks])
+    axes.set(xlabel="round", ylabel=f"{len(order):,} nodes", yticks=[])
     if 0 < len(names) <= 25:
-        axes.set_yticks(range(1, len(names) + 1), [printable(names[node])[:24] for node in order])
+        axes.set_yticks(range(len(names)), [printable(names[node])[:24] for node in order])
     keys = [Patch(facecolor=colour, edgecolor=GREY, label=kind) for kind, colour in kinds.items()]
-    figure.legend(handles=keys, loc="outside upper center", ncols=len(keys))
+    figure.legend(handles=[keys[code] for code in np.unique(cells)], loc="outside upper center", ncols=len(keys))
     return figure
 
 

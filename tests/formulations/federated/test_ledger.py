@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mechopt as mo
+from mechopt.api.federated import payroll
 from tests.support.federated import wage_game
 
 fl = mo.federated
@@ -14,7 +15,8 @@ GROWING = [[1, 3], [2, 1]], [[10, 100], [100, 110]]
 
 def decisions(losses, sizes=1, terms=None, **scoring):
     sizes = np.broadcast_to(sizes, np.shape(losses))
-    return mo.solve(fl.RoundLog(losses, sizes, scoring=fl.Scoring(**scoring), terms=terms)).decisions
+    ledger = fl.Ledger(fl.Scoring(**scoring), terms)
+    return [ledger.record(*report) for report in zip(losses, sizes, strict=True)]
 
 
 @pytest.mark.parametrize(
@@ -30,8 +32,8 @@ def test_reference_scores(counts, reputation, metric):
     assert last.reputation == pytest.approx(reputation)
     assert last.metric == pytest.approx(metric)
     assert last.opinion.sum(1) == pytest.approx(1)
-    assert last.weights == pytest.approx({"1": 100 / 240, "2": 80 / 240, "4": 60 / 240})
-    assert last.contributions["1"] == pytest.approx(1 / (1 + metric[1] + metric[3]))
+    assert last.weights == pytest.approx({0: 100 / 240, 1: 80 / 240, 3: 60 / 240})
+    assert last.contributions[0] == pytest.approx(1 / (1 + metric[1] + metric[3]))
 
 
 @pytest.mark.parametrize(
@@ -73,6 +75,33 @@ def test_units_do_not_matter(strict):
     losses, sizes = np.random.default_rng(1).lognormal(size=(8, 12)), np.arange(1, 13)
     plain, scaled = decisions(losses, sizes, strict=strict), decisions(1e-12 * losses, 1e9 * sizes, strict=strict)
     assert np.allclose([each.metric for each in plain], [each.metric for each in scaled])
+
+
+@pytest.mark.parametrize("scoring", [{}, {"counts": "latest"}, {"strict": True}, {"permanent": True}])
+def test_a_log_scored_in_blocks_is_the_ledger_round_by_round(scoring, monkeypatch):
+    monkeypatch.setattr(payroll, "_ENTRIES_AT_ONCE", 30)
+    rng, terms = np.random.default_rng(2), wage_game(samples=2, platform_value=3.6)
+    losses, sizes = rng.lognormal(0, 0.5, (12, 7)), rng.integers(0, 4, (12, 7))
+    losses[rng.random(losses.shape) < 0.1] = losses[5] = np.nan
+    scores = mo.solve(fl.RoundLog(losses, sizes, scoring=fl.Scoring(**scoring), terms=terms)).scores
+    rounds = decisions(losses, sizes, terms, **scoring)
+    for name, array in vars(scores).items():
+        assert array == pytest.approx(np.array([getattr(each, name) for each in rounds]))
+
+
+def test_the_tolerant_bar_by_hand():
+    """The better half is 1, 2 and 3, with a median deviation of 1. Its bar takes in 4, and then 20 stays out."""
+    bar = 2.5 + 3 * 1.4826 * 1.5 * (1 + 3 / 4)
+    assert decisions([[3, 20, 1, 4, 2]])[0].quality == pytest.approx(
+        [bar - 3, 4 * (bar - 20), bar - 1, bar - 4, bar - 2]
+    )
+
+
+def test_a_low_offer_is_noted_and_a_fixed_contribution_refused():
+    for offer, says in ((1, "turned down"), (3, "below the minimum wage")):
+        assert says in mo.solve(fl.RoundLog(*STEADY, terms=wage_game(offer=offer))).to_dict()["notes"][0]
+    with pytest.raises(mo.InputError, match="from its scores"):
+        fl.Ledger(terms=wage_game(contribution=0.5))
 
 
 def test_nodes_may_join_leave_and_diverge():

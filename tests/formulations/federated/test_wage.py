@@ -47,7 +47,7 @@ def random_games(count, **changes):
         yield wage_game(platform_value=value, outside_income=outside, effort_cost=cost, **chances | changes)
 
 
-@pytest.mark.parametrize("solver", ["exact", "model"])
+@pytest.mark.parametrize("solver", ["exact", "linear-program"])
 @pytest.mark.parametrize("name", GAMES)
 def test_reference_wages(name, solver):
     answer = mo.solve(GAMES[name], solver).to_dict()
@@ -71,7 +71,7 @@ def test_the_model_agrees_in_any_units_and_at_the_edges():
     edges = [{"discount": 1 - 1e-9}, {"discount": 1e-6}, {"undetected_probability": 0.999999}, {"effort_cost": 0}]
     edges += [{"undetected_probability": 0}, {"outside_income": 1e12}, {"outside_income": 0, "effort_cost": 0}]
     for game in [*random_games(40), *(wage_game(**edge) for edge in edges)]:
-        assert mo.solve(game, "model").minimum_wage == pytest.approx(game.minimum_wage, rel=1e-8, abs=0)
+        assert mo.solve(game, "linear-program").minimum_wage == pytest.approx(game.minimum_wage, rel=1e-8, abs=0)
 
 
 def test_the_general_solvers_confirm_the_closed_forms():
@@ -105,7 +105,7 @@ def test_a_threat_that_is_not_credible_is_named():
 
 
 def test_the_stage_game_is_a_dilemma():
-    assert fl.stage_game(wage_game(offer=4)).payoffs.tolist() == [[[6, -1], [0, 0]], [[3, 4], [1, 2]]]
+    assert fl.repeated_game(wage_game(offer=4)).stage.payoffs.tolist() == [[[6, -1], [0, 0]], [[3, 4], [1, 2]]]
     assert mo.solve(wage_game()).to_dict()["dilemma"]
 
 

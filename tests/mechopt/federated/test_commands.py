@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import mechopt as mo
-from tests.support.federated import blobs
+from tests.support.federated import blobs, wage_game
 
 fl = mo.federated
 
@@ -39,7 +39,7 @@ def write_images(folder, data, suffix=""):
 def test_examples_give_json_a_table_and_a_report(cli, tmp_path, example):
     status, out, _ = cli("solve", example, "--json", "--out", "rows.csv", "--report", "page.html")
     assert status == 0
-    assert {"status", "seconds"} <= set(json.loads(out))
+    assert {"status", "seconds", "notes"} <= set(json.loads(out))
     assert len(pd.read_csv(tmp_path / "rows.csv"))
     assert "image/png" in (tmp_path / "page.html").read_text()
 
@@ -60,13 +60,38 @@ def test_comparisons(cli):
     assert list(comparison.figures()) == ["training"]
 
 
+@pytest.mark.parametrize(
+    ("problem", "solver", "key", "value"),
+    [
+        (wage_game(), "Linear program", "minimum_wage", 3 + 0.2 / 0.56),
+        (fl.RoundLog([[1, 1, 1, 2]], [1] * 4), fl.Scoring(tolerance=100), "last_hired", 4),
+        (fl.Federation(blobs(), nodes=4, rounds=1), fl.FedAvg(rule="random", quota=1), "sound_hired", 0.25),
+    ],
+)
+def test_compare_adds_a_row_for_a_solver(problem, solver, key, value):
+    answer = mo.compare(problem, {"mine": solver}, effort=0.1).to_dict()
+    assert {"status", "seconds", "notes"} <= set(answer)
+    assert all(row["seconds"] >= 0 for row in answer["rows"])
+    assert [row[key] for row in answer["rows"] if row["name"] == "mine"] == pytest.approx([value])
+
+
+def test_the_digits_are_those_of_scikit_learn():
+    from sklearn.datasets import load_digits
+
+    theirs, ours = load_digits(), fl.load_digits()
+    assert (ours.test_features * 16 == theirs.images[::5]).all()
+    assert (ours.labels == np.delete(theirs.target, np.s_[::5])).all()
+
+
 def test_verify_takes_a_wage(cli):
     assert [cli("verify", "efficiency-wage", wage)[0] for wage in (70, 60, "plenty")] == [0, 1, 2]
 
 
 def test_wages_and_pay_load_nothing_heavy():
     code = "import sys, mechopt as mo; [mo.solve(mo.load_problem(name)).to_dict() for name in sys.argv[1:]]; "
-    code += "mo.federated.Ledger; print({'torch', 'pandas', 'sklearn', 'pyomo', 'matplotlib'} & set(sys.modules))"
+    code += (
+        "mo.federated.load_digits(); print({'torch', 'pandas', 'sklearn', 'pyomo', 'matplotlib'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code, "efficiency-wage", "payroll"], text=True) == "set()\n"
 
 
@@ -74,7 +99,7 @@ def test_a_csv_is_scored_as_the_same_rounds_are_in_python(tmp_path):
     payroll = mo.solve(log := load_log(tmp_path, LOG))
     ledger, sizes = fl.Ledger(terms=log.terms), {"a": 1200, "b": 80, "=c": 60, "d": 90}
     rounds = [{"a": 0.5, "b": 0.52, "=c": 0.49, "d": 3.5}, {"a": 0.4, "=c": 0.41}]
-    assert payroll.pay.tolist() == [ledger.record(losses, sizes).pay.tolist() for losses in rounds]
+    assert payroll.scores.pay.tolist() == [ledger.record(losses, sizes).pay.tolist() for losses in rounds]
     assert [entry["hired"] for entry in payroll.to_dict()["rounds"]] == [["a", "b", "=c"], ["a", "=c"]]
     payroll.save(tmp_path / "pay.csv")
     saved = pd.read_csv(tmp_path / "pay.csv")
@@ -85,8 +110,8 @@ def test_a_csv_is_scored_as_the_same_rounds_are_in_python(tmp_path):
 def test_a_csv_may_be_saved_another_way(tmp_path):
     header, *rows = LOG.replace(",", ";").replace(".", ",").replace("1200", "1.200").replace("nan", "inf").splitlines()
     text = "\r\n".join(["Training log", "", header.upper().replace("NODE", "Client"), *rows[4:], "", *rows[:4]])
-    plain = mo.solve(load_log(tmp_path, LOG)).pay
-    assert mo.solve(load_log(tmp_path, text, 'columns = { node = "client" }')).pay.tolist() == plain.tolist()
+    plain = mo.solve(load_log(tmp_path, LOG)).scores.pay
+    assert mo.solve(load_log(tmp_path, text, 'columns = { node = "client" }')).scores.pay.tolist() == plain.tolist()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 import mechopt as mo
-from mechopt.solvers.federated import stacked
+from mechopt.solvers.federated import products, stacked
 from mechopt.solvers.federated.fedavg import RULES
 from tests.support.federated import FASHION, blobs, first_network, plain_loop, wage_game
 
@@ -39,14 +39,15 @@ def own_module(dropout=0.2):
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_stacked_training_is_the_plain_loop(name, monkeypatch):
-    monkeypatch.setitem(stacked._GROUP, True, 4000)  # Several groups, on both threads.
+    monkeypatch.setattr(stacked, "_CPU_GROUP", 4000)  # Several groups, on both threads.
+    monkeypatch.setattr(products, "_LEAST_MULTIPLICATIONS", 50_000)  # Both ways to multiply.
     problem = NETWORKS[name]
     history = fl.FedAvg(rule="varf-strict", seed=3).run(problem)
     model, accuracies, losses = plain_loop(problem, 3, history.hired)
     assert weights(history.model) == pytest.approx(weights(model), abs=2e-5)
     assert history.accuracy == pytest.approx(accuracies)
-    replayed = mo.solve(fl.RoundLog(losses, history.sizes), "varf-strict").decisions[-1]
-    assert history.decisions[-1].quality == pytest.approx(replayed.quality, abs=1e-3)
+    replayed = mo.solve(fl.RoundLog(losses, history.sizes), "varf-strict").scores
+    assert history.scores.quality == pytest.approx(replayed.quality, abs=1e-3)
 
 
 def test_a_users_module_trains_as_the_built_in_one_does_and_is_left_alone():
@@ -154,6 +155,24 @@ def test_divergence_and_a_missing_device_are_named():
         mo.solve(replace(SMALL, rate=1e12))
     with pytest.raises(mo.InputError, match="cannot be used"):
         mo.solve(SMALL, device="abacus")
+
+
+@pytest.mark.parametrize("name", ["deep", "many steps", "cnn", "module"])
+def test_every_tensor_is_made_on_the_device_that_was_asked_for(name):
+    """A tensor made without it lands on the default device, which here holds no numbers."""
+    problem = replace(NETWORKS.get(name, replace(SMALL, model=own_module())), rounds=2)
+    with torch.device("meta"):
+        trained = mo.solve(problem, device="cpu").model
+    assert all(part.is_cpu for part in trained.state_dict().values())
+    assert (weights(trained) == weights(mo.solve(problem).model)).all()
+
+
+def test_a_module_that_runs_out_of_memory_is_not_blamed():
+    def exhausted():
+        raise torch.OutOfMemoryError
+
+    with pytest.raises(mo.SolverError, match="out of memory"):
+        mo.solve(replace(SMALL, model=exhausted))
 
 
 @needs_gpu

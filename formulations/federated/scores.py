@@ -1,0 +1,113 @@
+"""Scoring, selecting and paying nodes: Algorithms 1 and 2 of Li et al. (2023), on any number of rounds at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from mechopt.formulations.arrays import LARGEST_AMOUNT, Bools, Floats, Ints
+from mechopt.formulations.errors import InputError
+from mechopt.formulations.federated.checks import require_type
+from mechopt.formulations.federated.scoring import Scoring
+from mechopt.formulations.federated.wage import WageGame
+
+# A node's outcome is the first of these that applies.
+OUTCOMES = ("no report", "low quality", "barred", "offer too low", "wage above value", "hired")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Every array is (rounds, nodes). `sizes` is 0 where there is no usable report, and `codes` indexes `OUTCOMES`.
+
+    `quality` is (14), `reputation` (17) and `metric` (18), or 0 in a round where no node has positive quality.
+    """
+
+    sizes: Floats
+    quality: Floats
+    belief: Floats
+    uncertainty: Floats
+    reputation: Floats
+    metric: Floats
+    codes: Ints
+    pay: Floats
+
+    @property
+    def hired(self) -> Bools:
+        return np.asarray(self.codes == OUTCOMES.index("hired"))
+
+    @property
+    def opinion(self) -> Floats:
+        """Belief, disbelief and uncertainty, along a last axis."""
+        return np.stack([self.belief, (1 - self.uncertainty - self.belief).clip(0), self.uncertainty], axis=-1)
+
+    def shares(self, values: Floats) -> Floats:
+        """The hired nodes' `values` as shares of their sum in each round, and 0 for the others."""
+        counted = np.where(self.hired, values, 0.0)
+        return _ratio(counted, counted.sum(-1, keepdims=True))
+
+
+def joined(parts: Sequence[Scores]) -> Scores:
+    return Scores(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Scores)))
+
+
+def require_contract(scoring: Scoring, terms: WageGame | None) -> None:
+    require_type("scoring", scoring, Scoring)
+    if terms is not None:
+        require_type("terms", terms, WageGame)
+        if terms.contribution:
+            raise InputError("terms: each node's contribution comes from its scores, so leave that key out")
+
+
+class Scorer:
+    """A platform's memory of its nodes, by position. Without `terms` it selects, and pays nothing."""
+
+    def __init__(self, scoring: Scoring, terms: WageGame | None = None) -> None:
+        self._scoring, self._terms = scoring, terms
+        self._memory = np.zeros((7, 0))
+
+    def score(self, losses: Floats, sizes: Floats | Ints) -> Scores:
+        """The next rounds, from arrays of (rounds, nodes). New nodes come after the old ones."""
+        rule, memory = self._scoring, np.zeros((7, losses.shape[1]))
+        memory[:, : self._memory.shape[1]] = self._memory
+        faded, counts, failed = memory[:4], memory[4:6], memory[6]
+        known = np.logical_or.accumulate(sizes > 0) | (faded[0] > 0)
+        reported = (sizes > 0) & (np.abs(losses) <= LARGEST_AMOUNT)
+        held = np.where(reported, sizes, 0.0)
+        latest = rule.margins(np.where(reported, losses, np.nan)) * held
+
+        events = np.stack([latest > 0, known & (latest <= 0)], axis=1).astype(float)
+        if rule.counts == "cumulative":
+            events = counts + events.cumsum(0)
+        credit, blame = rule.positive_weight * events[:, 0], (1 - rule.positive_weight) * events[:, 1]
+        sums = np.stack([known, latest, np.abs(latest), rule.packet_success * _ratio(credit, credit + blame)], axis=1)
+        for row in sums:
+            row += rule.fade * faded
+            faded = row
+        weight, total, swing, trust = sums.swapaxes(0, 1)
+
+        # Good and bad rounds that cancel exactly leave a rounding error, whose sign means nothing.
+        quality = _ratio(np.where(np.abs(total) > 1e-13 * swing, total, 0.0), weight)
+        belief, uncertainty = _ratio(trust, weight), 1 - rule.packet_success * known
+        reputation = belief + rule.base_rate * uncertainty
+        metric = _ratio(quality, _best(quality)) * _ratio(reputation, _best(reputation * known))
+        failures = np.logical_or.accumulate(np.vstack([failed > 0, known & (quality <= 0)]))
+        self._memory = np.vstack([faded, events[-1], failures[-1]])
+
+        faults, wage = [~reported, quality <= 0, failures[:-1] & rule.permanent], np.zeros(held.shape)
+        if self._terms is not None:
+            quote = self._terms.quote(held, metric.clip(0))
+            faults, wage = [*faults, ~quote.accepted, ~quote.affordable], quote.wage
+        codes = np.full(held.shape, OUTCOMES.index("hired"), np.int8)
+        for code, fault in reversed(list(enumerate(faults))):
+            codes[fault] = code
+        pay = np.where(codes == OUTCOMES.index("hired"), wage, 0.0)
+        return Scores(held, quality, belief, uncertainty, reputation, metric, codes, pay)
+
+
+def _best(values: Floats) -> Floats:
+    return np.asarray(values.max(1, keepdims=True, initial=0))
+
+
+def _ratio(part: Floats, whole: Floats) -> Floats:
+    """0 where the whole is."""
+    return part / np.where(whole > 0, whole, np.inf)
