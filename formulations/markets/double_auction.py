@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Bools, Floats, amounts, frozen
+from mechopt.formulations.arrays import Bools, Floats, frozen, one_for_each
 from mechopt.formulations.errors import InputError, TooLargeError
 from mechopt.formulations.markets.traders import Function, Functions, LogUtility, PowerCost
 from mechopt.formulations.problem import Problem
@@ -70,25 +70,25 @@ class DoubleAuction(Problem):
     ) -> None:
         shape = _count("buyers", buyers, LogUtility), _count("sellers", sellers, PowerCost)
         require_pairs(*shape)
-        floor = _each("min_quality", amounts("min_quality", min_quality), shape[:1], "buyer")[:, None]
+        floor = one_for_each("min_quality", min_quality, shape[0], "buyer")[:, None]
         capacity, top = seller_limit("capacity", capacity, shape[1]), seller_limit("max_quality", max_quality, shape[1])
-        permitted = _each("allowed", flags("allowed", allowed), shape, "pair of buyer and seller")
+        permitted = flags("allowed", allowed)
+        if permitted.shape not in ((), shape):
+            raise InputError(f"allowed must be one value, or have a row for each buyer: shape {shape}")
         good_enough = (floor <= top) & (top > 0)
         if shut_out := int((permitted & ~good_enough & (floor > 0)).sum()):
             notes = (*notes, f"{shut_out:,} pairs do not trade, as the seller cannot reach the buyer's least quality.")
         lower = np.where(permitted & good_enough, floor, 0.0)
         upper = np.where(permitted & good_enough & (capacity > 0), top, 0.0)
-        values = {
-            "buyers": buyers if isinstance(buyers, LogUtility) else Functions(buyers, "buyer", shape[1]),
-            "sellers": sellers if isinstance(sellers, PowerCost) else Functions(sellers, "seller", shape[0]),
-            "limits": Limits(frozen(lower), frozen(upper), frozen(capacity)),
-            "buyer_names": _names("buyer", buyer_names, shape[0]),
-            "seller_names": _names("seller", seller_names, shape[1]),
-            "notes": tuple(notes),
-            "name": name,
-        }
-        for field, value in values.items():
-            object.__setattr__(self, field, value)
+        vars(self).update(
+            buyers=buyers if isinstance(buyers, LogUtility) else Functions(buyers, "buyer", shape[1]),
+            sellers=sellers if isinstance(sellers, PowerCost) else Functions(sellers, "seller", shape[0]),
+            limits=Limits(frozen(lower), frozen(upper), frozen(capacity)),
+            buyer_names=_names("buyer", buyer_names, shape[0]),
+            seller_names=_names("seller", seller_names, shape[1]),
+            notes=tuple(notes),
+            name=name,
+        )
         self._require_an_optimum()
 
     @property
@@ -132,14 +132,13 @@ class DoubleAuction(Problem):
             seller = int(short.argmax())
             raise InputError(
                 f"the quality floor needs {needed[seller]:g} from {self.seller_names[seller]!r}, "
-                f"whose capacity is {limits.capacity[seller]:g}"
+                f"whose capacity is {limits.capacity[seller]:g}; lower the floor or raise the capacity"
             )
         if self.built_in is None:
             ones = np.ones(self.shape)
             for side, names in ((self.buyers, self.buyer_names), (self.sellers, self.seller_names)):
-                if (
-                    undefined := np.isfinite(side.values(ones)) > np.isfinite(side.values(ones * (limits.upper > 0)))
-                ).any():
+                undefined = np.isfinite(side.values(ones)) & ~np.isfinite(side.values(ones * (limits.upper > 0)))
+                if undefined.any():
                     name = names[int(undefined.argmax())]
                     raise InputError(f"the function of {name!r} is infinite at zero, where a closed pair must stay")
         else:
@@ -148,7 +147,7 @@ class DoubleAuction(Problem):
             free = (sellers.cost + sellers.congestion + sellers.unit_cost == 0) & np.isinf(limits.capacity)
             if (endless := wanted & free).any():
                 name = self.seller_names[int(endless.argmax())]
-                raise InputError(f"{name!r} has no cost and no capacity, so welfare has no maximum")
+                raise InputError(f"{name!r} has no cost and no capacity, so welfare has no maximum; give it either")
 
 
 def require_pairs(buyers: int, sellers: int) -> None:
@@ -173,17 +172,11 @@ def _count(side: str, traders: Any, built_in: type) -> int:
     return count
 
 
-def _each(name: str, array: Any, shape: tuple[int, ...], owner: str) -> Any:
-    if array.shape not in ((), shape):
-        raise InputError(f"{name} must be one value, or one for each {owner}: shape {shape}, not {array.shape}")
-    return np.broadcast_to(array, shape)
-
-
 def seller_limit(name: str, numbers: Any, sellers: int) -> Floats:
     """An amount for each seller, where infinity or None means no limit."""
-    given = _each(name, np.asarray(numbers, dtype=object), (sellers,), "seller")
-    endless = np.array([number is None or (np.isscalar(number) and number == np.inf) for number in given])
-    return np.where(endless, np.inf, amounts(name, np.where(endless, 0.0, given)))
+    given = np.asarray(numbers, dtype=object)
+    endless = np.isin(given, np.array([None, np.inf]))
+    return np.where(endless, np.inf, one_for_each(name, np.where(endless, 0.0, given), sellers, "seller"))
 
 
 def _names(side: str, names: Sequence[str] | None, count: int) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -46,29 +47,21 @@ class OrderBook(Problem):
         traders: Any = None,
         name: str = "order book",
     ) -> None:
-        sides, sizes, whole = (
-            flags("buying", buying),
-            amounts("quantities", quantities),
-            flags("all_or_nothing", all_or_nothing),
-        )
+        sides, whole = flags("buying", buying), flags("all_or_nothing", all_or_nothing)
         require_count("the number of orders", sides.size, MAX_ORDERS)
-        limits = amounts("prices", prices, signed=True)
         owners, names = (np.arange(sides.size), None) if traders is None else _numbered(traders)
-        whole = whole if whole.ndim else np.full(sides.size, whole)
         columns: dict[str, Any] = {
             "buying": sides,
-            "quantities": sizes,
-            "prices": limits,
-            "all_or_nothing": whole,
+            "quantities": amounts("quantities", quantities),
+            "prices": amounts("prices", prices, signed=True),
+            "all_or_nothing": whole if whole.ndim else np.full(sides.size, whole),
             "owners": owners,
         }
         for field, column in columns.items():
             if column.shape != (sides.size,):
                 called = "traders" if field == "owners" else field
                 raise InputError(f"{called} must have one entry for each of the {sides.size:,} orders")
-            object.__setattr__(self, field, frozen(column))
-        object.__setattr__(self, "trader_names", names)
-        object.__setattr__(self, "name", name)
+        vars(self).update({field: frozen(column) for field, column in columns.items()}, trader_names=names, name=name)
 
     @classmethod
     def of(
@@ -84,10 +77,10 @@ class OrderBook(Problem):
     def __len__(self) -> int:
         return len(self.buying)
 
-    @property
+    @cached_property
     def signs(self) -> Floats:
         """1 for a bid and -1 for an offer."""
-        return np.where(self.buying, 1.0, -1.0)
+        return frozen(2.0 * self.buying - 1)
 
     def margins(self, price: float) -> Floats:
         """What each order gains on a unit traded at this price."""
@@ -130,7 +123,7 @@ class OrderBook(Problem):
         bids, whole = int(self.buying.sum()), int(self.all_or_nothing.sum())
         offers = len(self) - bids
         text = f"{bids:,} bid{'s' * (bids != 1)} and {offers:,} offer{'s' * (offers != 1)}"
-        return text + f", {whole:,} of them all-or-nothing" * (whole > 0)
+        return f"{text}, {whole:,} of them all-or-nothing" if whole else text
 
     def __repr__(self) -> str:
         return f"<OrderBook {self.name!r}: {self.describe()}>"

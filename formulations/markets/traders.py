@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Floats, amounts, frozen
+from mechopt.formulations.arrays import Floats, amounts, frozen, one_for_each
 from mechopt.formulations.errors import InputError, NotApplicableError, located
 
 MAX_EXPONENT = 50
@@ -18,13 +18,9 @@ Function = Callable[[Any], Any]
 
 def _store(side: Any, trader: str, *given: ArrayLike) -> None:
     """Give each field of a side one number for each trader."""
-    names = [field.name for field in fields(side)]
-    arrays = [np.atleast_1d(amounts(name, numbers)) for name, numbers in zip(names, given, strict=True)]
-    count = max(map(len, arrays))
-    for name, array in zip(names, arrays, strict=True):
-        if array.shape not in ((1,), (count,)):
-            raise InputError(f"{name} must be one number, or one for each {trader}; its shape is {array.shape}")
-        object.__setattr__(side, name, frozen(np.broadcast_to(array, count)))
+    arrays = {field.name: amounts(field.name, numbers) for field, numbers in zip(fields(side), given, strict=True)}
+    count = max((len(array) for array in arrays.values() if array.ndim), default=1)
+    vars(side).update({name: frozen(one_for_each(name, array, count, trader)) for name, array in arrays.items()})
 
 
 @dataclass(frozen=True, init=False, eq=False)

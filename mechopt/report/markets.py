@@ -55,7 +55,8 @@ def _quantities(market: DoubleAuction, quantities: Floats) -> Figure:
             axis.set_ticks(range(len(names)), [name[:20] for name in names])
         else:
             axis.set_label_text(side)
-    axes.tick_params(axis="x", labelrotation=30 * (4 < market.shape[1] <= _MOST_NAMED))
+    if 4 < market.shape[1] <= _MOST_NAMED:
+        axes.tick_params(axis="x", labelrotation=30)
     return figure
 
 

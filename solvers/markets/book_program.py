@@ -32,10 +32,10 @@ def linear_optimum(book: OrderBook, deadline: Deadline) -> Optimum:
     """The LP of a divisible book, with no help from sorting, so that it is a check on it."""
     from mechopt.solvers.exact.highs import Session
 
-    lot = _lot(book.quantities)
-    run = Session(book.program(lot, origin=(origin := float(np.median(book.prices))))).run(deadline)
+    lot, origin = _lot(book.quantities), float(np.median(book.prices))
+    run = Session(book.program(lot, origin=origin)).run(deadline)
     if not run.finished or run.point is None or run.multipliers is None:
-        raise SolverError("the LP reached the time limit; sorting needs none (--solver uniform)")
+        raise SolverError("the LP reached the time limit; sorting needs none (--solver exact)")
     return Optimum(book.fills(run.point, lot), price_ceiling(book, origin + run.multipliers[0] / lot))
 
 
@@ -60,7 +60,8 @@ def best_fills(book: OrderBook, crossing: Crossing, deadline: Deadline) -> Optim
         outside = losses.min(where=~core, initial=np.inf)
         if not finished:
             return Optimum(best, max(book.welfare(best), ceiling - min(gap, outside)), finished=False)
-        if (gap := np.inf if filled is None else ceiling - book.welfare(best)) <= outside:
+        gap = np.inf if filled is None else ceiling - book.welfare(best)
+        if gap <= outside:
             return Optimum(best, book.welfare(best))
         size = min(4 * int(core.sum()), int(np.searchsorted(ranked, gap, side="right")))
 

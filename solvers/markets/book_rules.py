@@ -6,11 +6,12 @@ from typing import Literal
 import numpy as np
 
 from mechopt.formulations.arrays import Floats, Ints
-from mechopt.formulations.errors import InputError, NotApplicableError, SolverError, TooLargeError, require_positive
+from mechopt.formulations.errors import InputError, NotApplicableError, SolverError, TooLargeError
 from mechopt.formulations.markets.order_book import OrderBook
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.markets.book_program import Optimum, best_fills, linear_optimum, price_ceiling
 from mechopt.solvers.markets.crossing import Crossing, running_total
+from mechopt.solvers.markets.timed import Timed
 from mechopt.solvers.progress import steps
 
 MAX_VCG_PROGRAMS = 500
@@ -50,7 +51,7 @@ def _equilibrium(book: OrderBook, crossing: Crossing, filled: Floats) -> tuple[f
 
 
 @dataclass(frozen=True, kw_only=True)
-class UniformPrice:
+class UniformPrice(Timed):
     """The welfare optimum at one price, `position` of the way up the range that clears it (the k-double auction).
 
     With `program`, HiGHS finds the fills even where sorting could.
@@ -58,21 +59,20 @@ class UniformPrice:
 
     position: float = 0.5
     program: bool = False
-    time_limit: float | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not 0 <= self.position <= 1:
             raise InputError(f"position must lie between 0 and 1, not {self.position}")
-        require_positive("time_limit", self.time_limit)
 
     def clear(self, book: OrderBook) -> Clearing:
-        crossing, deadline, whole = (
-            _crossing(book),
-            Deadline(self.time_limit or DEFAULT_SECONDS),
-            book.all_or_nothing.any(),
-        )
-        best = linear_optimum(book, deadline) if self.program and not whole else best_fills(book, crossing, deadline)
-        method = "uniform price" + (", MIP" if whole else ", LP" if self.program else "")
+        crossing, deadline = _crossing(book), Deadline(self.time_limit or DEFAULT_SECONDS)
+        if book.all_or_nothing.any():
+            best, method = best_fills(book, crossing, deadline), "uniform price, MIP"
+        elif self.program:
+            best, method = linear_optimum(book, deadline), "uniform price, LP"
+        else:
+            best, method = best_fills(book, crossing, deadline), "uniform price"
         status: Literal["optimal", "time_limit"] = "optimal" if best.finished else "time_limit"
         filled, supported = best.filled, _equilibrium(book, crossing, best.filled)
         notes = [] if best.finished else ["These are the best fills found in the time limit; raise it (--time-limit)."]
@@ -96,7 +96,6 @@ class UniformPrice:
         return Clearing(filled, payments, price, supported, best.ceiling, method, status, tuple(notes))
 
 
-@dataclass(frozen=True)
 class McAfee:
     """McAfee's trade reduction, for orders of any size. No trader with one order gains by misstating its price.
 
@@ -130,21 +129,15 @@ class McAfee:
             price_ceiling(book, crossing.price()),
             "McAfee",
             "reduced" if reduced else "optimal",
-            ("A trader with several orders can move McAfee's prices with one of them.",) * shared,
+            ("A trader with several orders can move McAfee's prices with one of them.",) if shared else (),
         )
 
 
-@dataclass(frozen=True, kw_only=True)
-class VCG:
+class VCG(Timed):
     """The welfare optimum, where each trader pays what its presence costs the others. It is truthful, at a deficit.
 
     A trader's payment is spread over its orders in proportion to their fills.
     """
-
-    time_limit: float | None = None
-
-    def __post_init__(self) -> None:
-        require_positive("time_limit", self.time_limit)
 
     def clear(self, book: OrderBook) -> Clearing:
         crossing, deadline = _crossing(book), Deadline(self.time_limit or DEFAULT_SECONDS)

@@ -85,9 +85,8 @@ class Crossing:
     def price_range(self) -> tuple[float, float]:
         """The prices at which no order would rather trade more or less. An end is infinite if a side is empty."""
         demand, supply = self.demand, self.supply
-        (bids_filled, bids_touched), (offers_filled, offers_touched) = (
-            q.reached(self.volume) for q in (demand, supply)
-        )
+        bids_filled, bids_touched = demand.reached(self.volume)
+        offers_filled, offers_touched = supply.reached(self.volume)
         low = max(supply.key(offers_touched - 1), -demand.key(bids_filled))
         return low, min(-demand.key(bids_touched - 1), supply.key(offers_filled))
 

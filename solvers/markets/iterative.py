@@ -10,14 +10,15 @@ from mechopt.formulations.errors import require_count, require_positive
 from mechopt.formulations.markets.double_auction import DoubleAuction
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.markets.broker import Bidding, Broker
+from mechopt.solvers.markets.timed import Timed
 from mechopt.solvers.markets.trade import Status, Trade
 from mechopt.solvers.progress import task
 
-MOST_RECORDED_PAIRS = 10_000
+_MOST_RECORDED_PAIRS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Iterative:
+class Iterative(Timed):
     """Traders bid on quoted quantities until the prices in their bids agree to within `tolerance`, relatively.
 
     With `probing` off, every round is the plain q = sqrt(B / s), which is slow where bids are nearly flat.
@@ -26,12 +27,11 @@ class Iterative:
     tolerance: float = 1e-9
     max_rounds: int = 1000
     probing: bool = True
-    time_limit: float | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_positive("tolerance", self.tolerance)
         require_count("max_rounds", self.max_rounds)
-        require_positive("time_limit", self.time_limit)
 
     def clear(self, market: DoubleAuction, start: Floats | None = None, bidding: Bidding | None = None) -> Trade:
         """The first quote is `start`, or 1 for every pair. Traders take prices as given, unless `bidding` differs.
@@ -51,7 +51,7 @@ class Iterative:
                     "received": np.einsum("pk,pk", q, now.seller_prices),
                     "quotes": now.quotes,
                 }
-                if q.size <= MOST_RECORDED_PAIRS:
+                if q.size <= _MOST_RECORDED_PAIRS:
                     entry |= {"quantities": q, "buyer_prices": now.buyer_prices, "seller_prices": now.seller_prices}
                 for name, value in entry.items():
                     history[name].append(value)

@@ -50,12 +50,11 @@ class ModelMarket(DoubleAuction):
             reached = np.where(accuracy > 0, 1 / (1 - accuracy), 0.0)
         best = np.minimum(reached, seller_limit("max_quality", max_quality, len(shares)))
         notes = [*settings.pop("notes", ()), *game.caveats(shares)]
-        notes += ["A model with no error puts no cap on quality."] * bool(np.isinf(reached).any())
+        if np.isinf(reached).any():
+            notes.append("A model with no error puts no cap on quality.")
         settings["seller_names"] = settings.get("seller_names") or game.groups
         super().__init__(buyers, sellers, max_quality=best, notes=notes, **settings)
-        found = {"game": game, "shares": frozen(shares), "accuracy": frozen(accuracy), "max_quality": frozen(best)}
-        for field, value in found.items():
-            object.__setattr__(self, field, value)
+        vars(self).update(game=game, shares=frozen(shares), accuracy=frozen(accuracy), max_quality=frozen(best))
 
     def describe(self) -> str:
         return f"{super().describe()}, with models trained by {self.game.users:,} users"

@@ -2,17 +2,18 @@
 
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.errors import InputError, NotApplicableError, SolverError, TooLargeError, require_positive
+from mechopt.formulations.errors import InputError, NotApplicableError, SolverError, TooLargeError
 from mechopt.formulations.markets.double_auction import DoubleAuction
 from mechopt.formulations.markets.welfare_model import WelfareModel
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.markets.conditions import optimum, welfare_ceiling
 from mechopt.solvers.markets.iterative import Iterative
+from mechopt.solvers.markets.timed import Timed
 from mechopt.solvers.markets.trade import Status, Trade
 
 MAX_CONIC_PAIRS = 1_000_000
@@ -29,23 +30,12 @@ def ceiling(market: DoubleAuction) -> float | None:
     return welfare_ceiling(*market.built_in, market.limits, optimum(*market.built_in, market.limits).surcharges)
 
 
-def time_left(deadline: Deadline) -> float | None:
-    """As a solver's `time_limit`, which is positive or absent."""
-    return None if deadline.left == np.inf else max(deadline.left, 1e-9)
-
-
 def _judged(market: DoubleAuction, quantities: Floats, bound: float) -> Status:
     return "optimal" if bound - market.welfare(quantities) <= GAP * abs(bound) else "approximate"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Conic:
+class Conic(Timed):
     """The CVXPY model, solved by Clarabel, with prices from its duals."""
-
-    time_limit: float | None = None
-
-    def __post_init__(self) -> None:
-        require_positive("time_limit", self.time_limit)
 
     def clear(self, market: DoubleAuction) -> Trade:
         if (pairs := market.limits.lower.size) > MAX_CONIC_PAIRS:
@@ -72,14 +62,8 @@ class Conic:
         return Trade(quantities, *model.prices(), verdict, "conic program", bound)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Exact:
+class Exact(Timed):
     """The first-order conditions for built-in functions. For others, the conic model refined until those hold."""
-
-    time_limit: float | None = None
-
-    def __post_init__(self) -> None:
-        require_positive("time_limit", self.time_limit)
 
     def clear(self, market: DoubleAuction) -> Trade:
         if market.built_in is None:
@@ -91,24 +75,29 @@ class Exact:
         return Trade(q, *prices, _judged(market, q, bound), "first-order conditions", bound)
 
     def _refined(self, market: DoubleAuction) -> Trade:
-        deadline, found, failure = Deadline(self.time_limit), [], None
+        deadline = Deadline(self.time_limit)
         try:
-            found.append(Conic(time_limit=self.time_limit).clear(market))
-        except (SolverError, InputError) as error:  # In awkward units, even "unbounded" may be wrong.
-            failure = error
-        with suppress(NotApplicableError, SolverError):  # A function with a kink or no gradient cannot bid.
-            auction = Iterative(tolerance=1e-8, max_rounds=200, time_limit=time_left(deadline))
-            refined = auction.clear(market, found[0].quantities if found else None)
-            if refined.status == "converged":
-                return replace(refined, status="optimal", method="conic program, refined", history={})
-            found += [replace(refined, status="approximate", history={})] if found else []
-        if failure is not None:
-            raise failure
-        best = max(found, key=lambda trade: np.nan_to_num(market.welfare(trade.quantities), nan=-np.inf))
+            conic = Conic(time_limit=self.time_limit).clear(market)
+        except (SolverError, InputError):  # In awkward units, even "unbounded" may be wrong.
+            refined = _auctioned(market, None, deadline)
+            if refined is None or refined.status != "optimal":
+                raise
+            return refined
+        refined = _auctioned(market, conic.quantities, deadline)
+        if refined is not None and refined.status == "optimal":
+            return refined
         note = "The first-order conditions could not confirm this optimum, as happens at a kink in a function."
-        return replace(found[0] if _near(market, found[0], best) else best, notes=(note,))
+        # Duals are the better prices at a kink, so the conic answer stands unless it is clearly worse.
+        if refined is not None and np.isfinite(welfare := market.welfare(refined.quantities)):
+            conic = conic if _judged(market, conic.quantities, welfare) == "optimal" else refined
+        return replace(conic, notes=(note,))
 
 
-def _near(market: DoubleAuction, trade: Trade, best: Trade) -> bool:
-    """Duals are the better prices at a kink, so the conic answer stands unless it is clearly worse."""
-    return _judged(market, trade.quantities, market.welfare(best.quantities)) == "optimal"
+def _auctioned(market: DoubleAuction, start: Floats | None, deadline: Deadline) -> Trade | None:
+    """Where the auction converges, the first-order conditions hold. A function with no gradient cannot bid."""
+    try:
+        trade = Iterative(tolerance=1e-8, max_rounds=200, time_limit=deadline.limit()).clear(market, start)
+    except (NotApplicableError, SolverError):
+        return None
+    status: Status = "optimal" if trade.status == "converged" else "approximate"
+    return replace(trade, status=status, method="conic program, refined", history={})

@@ -12,7 +12,6 @@ from mechopt.formulations.markets.traders import LogUtility
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.markets.conditions import optimum, pair_optimum
 from mechopt.solvers.markets.iterative import Iterative
-from mechopt.solvers.markets.optimum import time_left
 from mechopt.solvers.markets.trade import Trade, accounts
 
 Side = Literal["buyer", "seller"]
@@ -66,7 +65,8 @@ def sustained_deviation(market: DoubleAuction, honest: Trade, side: Side, deadli
 
     The others keep responding, so the auction converges as usual, to the optimum of the market as misreported.
     """
-    temptation = last_round_gains(market, honest)[side == "seller"]
+    buyers, sellers = last_round_gains(market, honest)
+    temptation = sellers if side == "seller" else buyers
     searched = min(_MOST_SEARCHED, max(1, _PAIRS_SEARCHED // honest.quantities.size))
     traders = np.argsort(-temptation, kind="stable")[: searched if market.built_in else _MOST_SEARCHED_BY_AUCTION]
     before = _surpluses(market, honest, side)
@@ -107,7 +107,7 @@ def _misreported(
             bids, asks = market.bids(quantities)
             return bids * shading[:, None], asks * markup
 
-        auction = Iterative(tolerance=1e-6, max_rounds=300, time_limit=time_left(deadline))
+        auction = Iterative(tolerance=1e-6, max_rounds=300, time_limit=deadline.limit())
         trade = auction.clear(market, honest.quantities, bidding)
         return trade if trade.status == "converged" else None
     buyers, sellers = market.built_in
@@ -118,8 +118,8 @@ def _misreported(
     sellers = replace(sellers, **costs)
     found = optimum(buyers, sellers, market.limits)
     q = found.quantities
-    prices = (price / scale for price in (buyers.marginals(q), sellers.marginals(q), found.capacity_prices))
-    return Trade(q, next(prices), next(prices), next(prices), "converged", "iterative auction")
+    prices = buyers.marginals(q) / scale, sellers.marginals(q) / scale, found.capacity_prices / scale
+    return Trade(q, *prices, "converged", "iterative auction")
 
 
 def _climb(gain: Callable[[float], float]) -> None:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from mechopt.api.markets.book_comparison import compare as compare
+from mechopt.api.markets.books import SOLVERS as SOLVERS
 from mechopt.api.markets.books import solve as solve
 from mechopt.files.disk import PathLike
 from mechopt.formulations.markets.book_model import BookModel
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 def export(problem: OrderBook, path: PathLike) -> "Exported":
     from mechopt.api.export import export_program
 
-    built = BookModel(problem)
-    notes = ["Orders are numbered from 0.", *[f"Each fill is a multiple of {built.lot:g}."] * (built.lot != 1)]
+    built, notes = BookModel(problem), ["Orders are numbered from 0."]
+    if built.lot != 1:
+        notes.append(f"Each fill is a multiple of {built.lot:g}.")
     return export_program(built.program, path, built.money, notes)

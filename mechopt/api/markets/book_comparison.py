@@ -5,9 +5,8 @@ from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from mechopt.api.markets.books import FIGURES, BookSolution, money, solve
-from mechopt.api.markets.choice import add_rows
-from mechopt.formulations.errors import require_positive
+from mechopt.api.markets.books import FIGURES, BookSolution, cell, solve
+from mechopt.api.markets.rows import outcomes
 from mechopt.formulations.markets.order_book import OrderBook
 from mechopt.report.page import Page, Result
 from mechopt.solvers.base import Deadline
@@ -29,48 +28,54 @@ class BookComparison(Result):
 
     @property
     def upper_bound(self) -> float:
-        return self.solutions["uniform"].upper_bound
+        return self.solutions["exact"].upper_bound
 
     def records(self) -> list[dict[str, Any]]:
         return [{"name": name} | {key: getattr(row, key) for key in FIGURES} for name, row in self.solutions.items()]
 
     def to_dict(self) -> dict[str, Any]:
-        head = {"status": self.solutions["uniform"].status, "seconds": self.seconds, "upper_bound": self.upper_bound}
+        head = {"status": self.solutions["exact"].status, "seconds": self.seconds, "upper_bound": self.upper_bound}
         return head | {"rows": self.records(), "notes": self.notes}
 
     def page(self) -> Page:
-        uniform = self.solutions["uniform"]
-        basis = "Optimal welfare (exact):" if uniform.status == "optimal" else "Ceiling on welfare (proven):"
-        summary = [self.problem.describe(), f"{basis} {money(self.upper_bound)}. {uniform.clearing_prices()}"]
+        exact = self.solutions["exact"]
+        summary = [
+            self.problem.describe(),
+            f"Highest welfare: {cell(self.upper_bound)}, {exact.basis()}. {exact.clearing_prices()}",
+        ]
         rows = [
             [
+                name,
                 row.method,
-                *map(money, (row.volume, row.buyer_price, row.seller_price, row.welfare)),
-                f"{100 * row.gap:.3g}%",
-                money(row.broker_surplus),
-                f"{row.seconds:.2g}",
+                *map(cell, (row.volume, row.buyer_price, row.seller_price, row.welfare)),
+                f"{row.gap:.2%}",
+                cell(row.broker_surplus),
+                f"{row.seconds:.2f}",
             ]
-            for row in self.solutions.values()
+            for name, row in self.solutions.items()
         ]
-        header = ["rule", "volume", "buyers pay", "sellers get", "welfare", "gap", "broker keeps", "seconds"]
+        header = ["solver", "rule", "volume", "buyers pay", "sellers get", "welfare", "gap", "broker keeps", "seconds"]
         trade_off = (
             "Prices are means per unit, and welfare takes the orders at their word. A uniform price rewards shading; "
             "McAfee's rule is truthful but gives up trade; VCG is truthful but needs a subsidy."
         )
-        return Page(self.problem.name, summary, header, rows, [*self.notes, trade_off])
+        return Page(self.problem.name, summary, header, rows, [*self.notes, trade_off], ["rule"])
 
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report.markets import welfare_bars
 
-        welfare = {row.method: row.welfare for row in self.solutions.values()}
-        return self.solutions["uniform"].figures() | {"welfare": welfare_bars(welfare, self.upper_bound)}
+        welfare = {name: row.welfare for name, row in self.solutions.items()}
+        return self.solutions["exact"].figures() | {"welfare": welfare_bars(welfare, self.upper_bound)}
 
 
-def compare(problem: OrderBook, solvers: Any = (), *, time_limit: float | None = None) -> BookComparison:
-    require_positive("time_limit", time_limit)
+def compare(
+    problem: OrderBook, *, solvers: dict[str, Any] | None = None, time_limit: float | None = None
+) -> BookComparison:
     started, deadline = perf_counter(), Deadline(time_limit)
-    solutions = {"uniform": solve(problem, time_limit=time_limit)}
-    checked = len(problem) <= _MOST_CHECKED_ORDERS and not problem.all_or_nothing.any()
-    notes = add_rows(solutions, partial(solve, problem), ["mcafee", "vcg", *["lp"] * checked], solvers, deadline)
+    exact, rules = solve(problem, time_limit=time_limit), {"mcafee": "mcafee", "vcg": "vcg"}
+    if len(problem) <= _MOST_CHECKED_ORDERS and not problem.all_or_nothing.any():
+        rules["lp"] = "lp"
+    others, notes = outcomes(partial(solve, problem), rules | (solvers or {}), deadline)
+    solutions = {"exact": exact} | others
     notes += dict.fromkeys(note for solution in solutions.values() for note in solution.notes)
     return BookComparison(problem, solutions, notes, perf_counter() - started)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mechopt.api.markets.choice import chosen
+from mechopt.api.choice import Solvers, with_settings
 from mechopt.formulations.markets.order_book import OrderBook
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.markets.book_rules import VCG, Clearing, McAfee, UniformPrice
@@ -15,14 +15,14 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-SOLVERS: dict[str, tuple[type, dict[str, Any]]] = {
-    "uniform": (UniformPrice, {}),
-    "uniform-price": (UniformPrice, {}),
-    "exact": (UniformPrice, {}),
-    "mcafee": (McAfee, {}),
-    "vcg": (VCG, {}),
-    "lp": (UniformPrice, {"program": True}),
+_NAMED = {
+    "exact": UniformPrice(),
+    "uniform": UniformPrice(),
+    "mcafee": McAfee(),
+    "vcg": VCG(),
+    "lp": UniformPrice(program=True),
 }
+SOLVERS = Solvers(_NAMED, (UniformPrice,))
 FIGURES = (
     *("status", "method", "seconds", "price", "price_range", "buyer_price", "seller_price", "volume", "welfare"),
     *("upper_bound", "gap", "broker_surplus", "max_ir_violation"),
@@ -32,7 +32,8 @@ _MOST_SHOWN = 20
 _MOST_IN_JSON = 100_000
 
 
-def money(value: float | None) -> str:
+def cell(value: float | None) -> str:
+    """To ten digits, so that an order's quantity and limit read as they were given."""
     return "" if value is None else amount(value, digits=10)
 
 
@@ -84,27 +85,29 @@ class BookSolution(Result, Clearing):
             return "No single price supports these fills."
         low, high = self.price_range
         if low == high:
-            return f"Only the price {money(low)} clears the book."
-        ends = [f" from {money(low)}"] * (low > -np.inf) + [f" up to {money(high)}"] * (high < np.inf)
-        return f"Any price{''.join(ends)} clears the book."
+            return f"Only the price {cell(low)} clears the book."
+        start, end = f" from {cell(low)}" if low > -np.inf else "", f" up to {cell(high)}" if high < np.inf else ""
+        return f"Any price{start}{end} clears the book."
+
+    def basis(self) -> str:
+        """What `upper_bound` is."""
+        return "proven ceiling" if self.status == "time_limit" else "exact optimum"
 
     def page(self) -> Page:
         book = self.problem
         if not self.volume:
             outcome = "No trade"
         elif self.price is not None:
-            outcome = f"{money(self.volume)} traded at {money(self.price)}"
+            outcome = f"{cell(self.volume)} traded at {cell(self.price)}"
         else:
-            prices = f"buyers pay {money(self.buyer_price)} and sellers get {money(self.seller_price)} on average"
-            outcome = f"{money(self.volume)} traded; {prices}"
-        best = (
-            f"a ceiling of {money(self.ceiling)}" if self.status == "time_limit" else f"{money(self.ceiling)} at best"
-        )
+            prices = f"buyers pay {cell(self.buyer_price)} and sellers get {cell(self.seller_price)} on average"
+            outcome = f"{cell(self.volume)} traded; {prices}"
+        best = f"{self.basis()} {cell(self.ceiling)}" if self.gap else self.basis()
         summary = [
             book.describe(),
-            f"{outcome} ({self.method}; {self.seconds:.2g} s). {self.clearing_prices()}",
-            f"Welfare {money(self.welfare)} ({f'against {best}' if self.gap else 'the exact optimum'}). "
-            f"The broker keeps {money(self.broker_surplus)}.",
+            f"{self.method}: {self.status.replace('_', ' ')} after {self.seconds:.2f} s",
+            f"{outcome}. {self.clearing_prices()}",
+            f"Welfare {cell(self.welfare)} ({best}). The broker keeps {cell(self.broker_surplus)}.",
         ]
         shown, notes = np.arange(len(book)), list(self.notes)
         if len(book) > _MOST_SHOWN:
@@ -112,15 +115,18 @@ class BookSolution(Result, Clearing):
             shown = np.argpartition(np.abs(book.prices - np.mean(ends or 0.0)), _MOST_SHOWN)[:_MOST_SHOWN]
             shown = shown[np.lexsort((shown, book.prices[shown]))]
             notes.append(f"These are the {_MOST_SHOWN} orders nearest the margin; --out writes them all.")
-        rows = [
-            [
-                f"{at + 1} {book.trader_names[book.owners[at]] if book.trader_names else ''}".strip(),
-                ("buy" if book.buying[at] else "sell") + ", all or nothing" * bool(book.all_or_nothing[at]),
-                *(money(column[at]) for column in (book.quantities, book.prices, self.filled, self.payments)),
-            ]
-            for at in shown
+        header = ["order", "side", "quantity", "limit", "filled", "pays"]
+        return Page(book.name, summary, header, list(map(self._line, shown)), notes, ["side"])
+
+    def _line(self, order: int) -> list[str]:
+        book = self.problem
+        trader = book.trader_names[book.owners[order]] if book.trader_names else ""
+        side = "buy" if book.buying[order] else "sell"
+        return [
+            f"{order + 1} {trader}".strip(),
+            f"{side}, all or nothing" if book.all_or_nothing[order] else side,
+            *(cell(column[order]) for column in (book.quantities, book.prices, self.filled, self.payments)),
         ]
-        return Page(book.name, summary, ["order", "side", "quantity", "limit", "filled", "pays"], rows, notes, ["side"])
 
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report.markets import curves
@@ -135,10 +141,11 @@ def _rounded(difference: float, size: float) -> float:
 
 def solve(problem: OrderBook, solver: Any = None, *, time_limit: float | None = None) -> BookSolution:
     started = perf_counter()
-    clearing = chosen(solver, SOLVERS, time_limit).clear(problem)
+    clearing = with_settings(_NAMED.get(solver or "exact", solver), time_limit=time_limit).clear(problem)
     filled, payments, seconds = clearing.filled, clearing.payments, perf_counter() - started
-    volume, paid = float(filled[problem.buying].sum()), float(payments[problem.buying].sum())
-    received, turnover = -float(payments[~problem.buying].sum()), float(np.abs(payments).sum())
+    buying, selling = problem.buying, ~problem.buying
+    volume, paid, received = (float(part.sum()) for part in (filled * buying, payments * buying, -payments * selling))
+    turnover = float(np.abs(payments).sum())
     losses = np.bincount(problem.owners, payments - filled * problem.margins(0))
     return BookSolution(
         **vars(clearing),

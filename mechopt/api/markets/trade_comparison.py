@@ -5,9 +5,8 @@ from functools import partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from mechopt.api.markets.choice import add_rows
+from mechopt.api.markets.rows import outcomes
 from mechopt.api.markets.trades import MarketSolution, audited, lost, solve, tidy
-from mechopt.formulations.errors import require_positive
 from mechopt.formulations.markets.double_auction import DoubleAuction
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.base import Deadline
@@ -16,7 +15,6 @@ from mechopt.solvers.markets.strategy import Side, sustained_deviation
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_CONIC_PAIRS = 2_500
 _SEARCH_SECONDS = 30.0
 _SIDES: tuple[Side, Side] = ("buyer", "seller")
 
@@ -75,20 +73,18 @@ class MarketComparison(Result):
     def page(self) -> Page:
         exact, last = self.solutions["exact"], self.last_round_gain()
         turnover = exact.buyer_payments.sum()
-        summary = [
-            self.problem.describe(),
-            f"Optimal welfare {amount(self.upper_bound)} ({'exact' if exact.status == 'optimal' else 'approximate'}).",
-        ]
+        basis = "exact optimum" if exact.status == "optimal" else "approximate optimum"
+        summary = [self.problem.describe(), f"Highest welfare: {amount(self.upper_bound)}, {basis}"]
         rows = [
             [
                 row.name,
                 amount(row.welfare),
-                f"{row.gap:.2%}" if row.gap >= 1e-4 else f"{row.gap:.0e}" if row.gap > 1e-14 else "0",
+                f"{row.gap:.2%}",
                 tidy(row.broker_surplus, 100 * turnover),
                 tidy(row.max_ir_violation, 100 * turnover),
                 "" if row.gain is None else amount(row.gain, digits=4),
                 "" if row.rounds is None else f"{row.rounds:,}",
-                f"{row.seconds:.2g}",
+                f"{row.seconds:.2f}",
                 row.status.replace("_", " "),
             ]
             for row in self.rows
@@ -100,10 +96,11 @@ class MarketComparison(Result):
             if row.trader
         ]
         lies.append(
-            f"Changing only its last bids, a buyer gains {tidy(last['buyer'], 0)} (a lower bound) and a seller "
-            f"{tidy(last['seller'], 0)} (exact). The auction is efficient only for price-takers."
+            f"Changing only its last bids, a buyer gains {tidy(last['buyer'])} (a lower bound) and a seller "
+            f"{tidy(last['seller'])} (exact). The auction is efficient only for price-takers."
         )
-        header = ["method", "welfare", "gap", "broker keeps", "worst loss", "liar gains", "rounds", "seconds", "basis"]
+        lies.append("The worst loss is the most that any trader loses by taking part.")
+        header = ["solver", "welfare", "gap", "broker keeps", "worst loss", "liar gains", "rounds", "seconds", "basis"]
         return Page(self.problem.name, summary, header, rows, [*lies, *self.notes])
 
     def figures(self) -> dict[str, "Figure"]:
@@ -114,14 +111,14 @@ class MarketComparison(Result):
         return {"welfare": bars} | market_figures(self.problem, auction.quantities, auction.history, self.upper_bound)
 
 
-def compare(problem: DoubleAuction, solvers: Any = (), *, time_limit: float | None = None) -> MarketComparison:
-    require_positive("time_limit", time_limit)
+def compare(
+    problem: DoubleAuction, *, solvers: dict[str, Any] | None = None, time_limit: float | None = None
+) -> MarketComparison:
     started, deadline = perf_counter(), Deadline(time_limit)
-    exact = solve(problem, time_limit=time_limit and time_limit / 2)
+    exact = solve(problem, time_limit=deadline.limit(0.5))
     best = exact.welfare if exact.upper_bound is None else exact.upper_bound
-    solutions = {"exact": exact}
-    small = problem.built_in is not None and exact.quantities.size <= _MOST_CONIC_PAIRS
-    notes = add_rows(solutions, partial(solve, problem), [*["conic"] * small, "iterative"], solvers, deadline)
+    others, notes = outcomes(partial(solve, problem), {"iterative": "iterative"} | (solvers or {}), deadline)
+    solutions = {"exact": exact} | others
     notes += dict.fromkeys([*exact.remarks(), *(note for solution in solutions.values() for note in solution.notes)])
     rows = [_row(name, solution, best) for name, solution in solutions.items()]
     search = deadline if time_limit else Deadline(_SEARCH_SECONDS)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mechopt.api.markets.choice import chosen
+from mechopt.api.choice import Solvers, with_settings
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.markets.double_auction import DoubleAuction
 from mechopt.report.page import Page, Result, amount
@@ -21,17 +21,14 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-SOLVERS: dict[str, tuple[type, dict[str, Any]]] = {
-    "exact": (Exact, {}),
-    "iterative": (Iterative, {}),
-    "conic": (Conic, {}),
-}
+_NAMED = {"exact": Exact(), "iterative": Iterative(), "conic": Conic()}
+SOLVERS = Solvers(_NAMED, (Iterative,))
 
 _MOST_SHOWN = 10
 _MOST_PRICES_IN_JSON = 100_000
 
 
-def tidy(value: float, scale: float) -> str:
+def tidy(value: float, scale: float = 0.0) -> str:
     """A figure, or 0 where it is only the solver's tolerance on amounts of size `scale`."""
     return "unlimited" if value == np.inf else amount(0.0 if abs(value) <= 2e-9 * abs(scale) else value)
 
@@ -68,10 +65,10 @@ class MarketSolution(Result, Trade, Accounts):
         figures += ["max_ir_violation", "max_limit_violation"]
         arrays = ["quantities", "capacity_prices", "buyer_payments", "seller_receipts"]
         arrays += ["buyer_surpluses", "seller_surpluses"]
-        arrays += ["buyer_prices", "seller_prices"] * (self.quantities.size <= _MOST_PRICES_IN_JSON)
-        found = {name: getattr(self, name) for name in figures} | {
-            name: getattr(self, name).tolist() for name in arrays
-        }
+        if self.quantities.size <= _MOST_PRICES_IN_JSON:
+            arrays += ["buyer_prices", "seller_prices"]
+        found = {name: getattr(self, name) for name in figures}
+        found |= {name: getattr(self, name).tolist() for name in arrays}
         found |= {"buyers": list(market.buyer_names), "sellers": list(market.seller_names)}
         for side, gains in zip(("buyer", "seller"), self.last_round_gains, strict=True):
             found[f"{side}_last_round_gains"] = gains.tolist()
@@ -109,18 +106,17 @@ class MarketSolution(Result, Trade, Accounts):
 
     def page(self) -> Page:
         market, turnover = self.problem, self.buyer_payments.sum()
-        state = self.status.replace("_", " ") + (f" after {self.rounds:,} rounds" if self.history else "")
-        summary = [market.describe(), f"Welfare {amount(self.welfare)} ({self.method}; {state}; {self.seconds:.2g} s)."]
-        if self.gap is not None:
-            summary.append(f"That is within {max(self.gap, 1e-15):.1e} of a proven ceiling, relatively.")
-        summary.append(
+        rounds = f"{self.rounds:,} rounds and " if self.history else ""
+        ceiling = "" if self.gap is None else f", within {max(self.gap, 1e-15):.1e} of a proven ceiling, relatively"
+        loss = tidy(self.max_ir_violation, turnover)
+        loser = "Nobody loses" if loss == "0" else f"A trader loses up to {loss}"
+        summary = [
+            market.describe(),
+            f"{self.method}: {self.status.replace('_', ' ')} after {rounds}{self.seconds:.2f} s",
+            f"Welfare {amount(self.welfare)}{ceiling}.",
             f"Buyers pay {amount(turnover)}, and the broker keeps {tidy(self.broker_surplus, turnover)}. "
-            + (
-                f"A trader loses up to {amount(self.max_ir_violation)} by taking part."
-                if self.max_ir_violation > 2e-9 * abs(turnover)
-                else "Nobody loses by taking part."
-            )
-        )
+            f"{loser} by taking part.",
+        ]
         sides = (
             (market.buyer_names, self.quantities.sum(axis=1), self.buyer_payments, self.buyer_surpluses),
             (market.seller_names, self.quantities.sum(axis=0), -self.seller_receipts, self.seller_surpluses),
@@ -128,7 +124,7 @@ class MarketSolution(Result, Trade, Accounts):
         rows, notes = [], self.remarks()
         for (names, *columns), gains in zip(sides, self.last_round_gains, strict=True):
             shown = np.sort(np.argsort(-np.abs(columns[1]), kind="stable")[:_MOST_SHOWN])
-            rows += [[names[at], *(tidy(column[at], 0) for column in (*columns, gains))] for at in shown]
+            rows += [[names[at], *(tidy(column[at]) for column in (*columns, gains))] for at in shown]
         if len(rows) < sum(market.shape):
             notes.append(f"Only the {_MOST_SHOWN} largest traders of each side are shown; --out writes every pair.")
         notes.append(
@@ -155,5 +151,5 @@ def audited(problem: DoubleAuction, trade: Trade, seconds: float) -> MarketSolut
 
 def solve(problem: DoubleAuction, solver: Any = None, *, time_limit: float | None = None) -> MarketSolution:
     started = perf_counter()
-    trade = chosen(solver, SOLVERS, time_limit).clear(problem)
+    trade = with_settings(_NAMED.get(solver or "exact", solver), time_limit=time_limit).clear(problem)
     return audited(problem, trade, perf_counter() - started)

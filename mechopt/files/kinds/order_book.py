@@ -68,8 +68,15 @@ def read(document: dict[str, Any], path: Path) -> OrderBook:
 def _from_table(table: _FileTable, path: Path) -> OrderBook:
     from mechopt.files.tables import read_table
 
-    needed = [table.side, table.quantity, table.price, *filter(None, (table.trader, table.all_or_nothing))]
-    sheet = read_table(path.parent / table.file, needed, decimal=table.decimal, encoding=table.encoding)
+    named = filter(None, (table.trader, table.all_or_nothing))
+    sheet = read_table(
+        path.parent / table.file,
+        [table.side, table.quantity, table.price, *named, *table.where],
+        optional=["trader", "all_or_nothing"],
+        decimal=table.decimal,
+        encoding=table.encoding,
+        only=True,
+    )
     sheet = sheet.where(table.where)
     trader, whole = table.trader or sheet.find("trader"), table.all_or_nothing or sheet.find("all_or_nothing")
     # Both columns are read at once, so that either can settle the decimal mark for the other.
