@@ -1,8 +1,7 @@
 """From a log of past bids to a reserve."""
 
-from mechopt.api.logs.decision import Decision
 from mechopt.formulations.logs.problem import BidLog
 from mechopt.formulations.logs.simulation import simulate
 from mechopt.solvers.logs.search import ReserveSearch
 
-__all__ = ["BidLog", "Decision", "ReserveSearch", "simulate"]
+__all__ = ["BidLog", "ReserveSearch", "simulate"]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats, Ints, amounts
-from mechopt.formulations.errors import InputError, TooLargeError, require_choice
+from mechopt.formulations.errors import InputError, require_choice, require_count
 from mechopt.formulations.logs.lots import Lots, Screen
 from mechopt.formulations.problem import Problem
 
@@ -32,7 +32,7 @@ class BidLog(Problem):
     awarded. `baseline` is a reserve to measure gains against, in place of the auctions as they were run. With
     appraisals these two, and a `reserves` that is one number, are multiples of the appraisal.
 
-    `rivals` says whether first-price bidders knew how many would bid; by default the bids decide.
+    `rivals` says whether first-price bidders knew how many they faced; by default the bids decide.
     `set_aside` counts the rows not used, by reason, on top of any that the caller names there.
     """
 
@@ -69,9 +69,10 @@ class BidLog(Problem):
         if rule == "ascending" and bidders is None:
             raise InputError("an ascending log needs a bidder column, to tell a raised bid from a rival's")
         sign, money = -1 if procurement else 1, _money("bids", bids)
-        if (rows := len(money)) > MAX_ROWS:
-            raise TooLargeError(f"a log may have at most {MAX_ROWS:,} rows")
-        if ((codes := _codes("auctions", auctions, rows)) < 0).any():
+        rows = len(money)
+        require_count("the number of rows", rows, MAX_ROWS)
+        codes = _codes("auctions", auctions, rows)
+        if codes.min() < 0:
             raise InputError(f"auctions[{codes.argmin()}] is missing")
 
         screen = Screen(codes, sign * money)
@@ -93,19 +94,21 @@ class BidLog(Problem):
         screen.bids = np.maximum(screen.bids, floor[codes])
         if bidders is not None:
             named = _codes("bidders", bidders, rows)
-            # In an open auction one bidder makes many bids, so unnamed rows must not pass for so many rivals.
-            screen.drop_repeats(named + (rule == "ascending"))
+            # In an open auction one bidder makes many bids, so unnamed rows count as one bidder, not so many rivals.
+            screen.drop_repeats(named + 1 if rule == "ascending" else named)
         if not keep_outliers:
             screen.drop_absurd(scale)
         if rule != "ascending":
             unpriced = (screen.sizes() == 1) & np.isinf(floor)
             screen.drop_auctions(unpriced, "alone in an auction with no reserve to cap the price")
         counts = Counter(set_aside) + screen.set_aside
-        if (usable := np.count_nonzero(screen.sizes() > 1)) < MIN_AUCTIONS:
+        usable = np.count_nonzero(screen.sizes() > 1)
+        if usable < MIN_AUCTIONS:
             lost = "".join(f"; {count:,} rows are {reason}" for reason, count in counts.items())
             raise InputError(f"the log has {usable} auctions with two bids or more, and needs {MIN_AUCTIONS}{lost}")
         lots = screen.lots(scale, floor)
-        if baseline is not None and sign * baseline < (loosest := lots.floor.min()) - 1e-9 * abs(loosest):
+        loosest = lots.floor.min()
+        if baseline is not None and sign * baseline < loosest - 1e-9 * abs(loosest):
             raise InputError("the baseline is looser than every existing reserve, so its bids are not in the log")
         vars(self).update(
             name=name,
@@ -134,7 +137,7 @@ class BidLog(Problem):
         return f"{len(self.lots.bids):,} bids in {len(self.lots):,} {rule} {auctions}"
 
     def __repr__(self) -> str:
-        return f"BidLog({self.describe()})"
+        return f"<BidLog {self.name!r}: {self.describe()}>"
 
 
 def check_terms(

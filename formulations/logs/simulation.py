@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mechopt.formulations.arrays import Floats, amounts
-from mechopt.formulations.errors import InputError, TooLargeError, require_count
+from mechopt.formulations.errors import InputError, require_count
 from mechopt.formulations.logs.problem import MAX_ROWS, BidLog, Rule
 from mechopt.formulations.priors.building import as_prior
 from mechopt.formulations.priors.continuous import Continuous
@@ -35,8 +35,7 @@ def simulate(
     require_count("seed", seed, least=0)
     for count in counts or [0]:
         require_count("bidders", count, MAX_BIDDERS, least=2)
-    if auctions * max(counts) > MAX_ROWS:
-        raise TooLargeError(f"a log may have at most {MAX_ROWS:,} rows")
+    require_count("the number of rows", auctions * max(counts), MAX_ROWS)
     if not isinstance(prior, Continuous) and (prior.support.ndim > 1 or rule == "first-price"):
         raise InputError("values must be a prior on one number, and a continuous one for first-price bids")
 
@@ -70,10 +69,8 @@ def _shaded(values: Floats, prior: Continuous, bidders: int, floor: float, sign:
     grid, tails = prior.knots()
     grid, below = (grid, 1 - tails) if sign > 0 else (-grid[::-1], tails[::-1])
     if floor > grid[0]:
-        grid, below = (
-            np.append(floor, grid[grid > floor]),
-            np.append(np.interp(floor, grid, below), below[grid > floor]),
-        )
+        below = np.append(np.interp(floor, grid, below), below[grid > floor])
+        grid = np.append(floor, grid[grid > floor])
     winning = below ** (bidders - 1)
     rent = np.append(0, np.cumsum(np.diff(grid) * (winning[1:] + winning[:-1]) / 2))
     return np.asarray(np.interp(values, grid, grid - rent / np.maximum(winning, 1e-300)))

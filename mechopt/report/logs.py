@@ -13,9 +13,9 @@ def gain_curve(log: BidLog, finding: Finding, baseline: str, confidence: str) ->
     caption = f"The gain of each reserve on the whole log, with a pointwise {confidence} band."
     chosen, (reserves, *shares) = finding.chosen, finding.curve.T
     gain, low, high = 100 * np.array(shares)
-    figure = captioned(
-        caption + " The red point is measured on held-out auctions." * (chosen.reserve is not None), 7, 3.6
-    )
+    if chosen.reserve is not None:
+        caption += " The red point is measured on held-out auctions."
+    figure = captioned(caption, 7, 3.6)
     axes = figure.subplots()
     # Far past the peak the losses would flatten everything that matters.
     depth = max(3.0, 1.5 * gain.max(), -150 * chosen.share.low, -1.2 * gain[0])
@@ -28,5 +28,5 @@ def gain_curve(log: BidLog, finding: Finding, baseline: str, confidence: str) ->
         value, least, most = 100 * np.array(chosen.share)
         axes.errorbar(chosen.reserve, value, yerr=[[value - least], [most - value]], fmt="o", color=RED)
     axes.set_ylim(bottom=-depth)
-    axes.set(xlabel="reserve" + " / appraisal" * log.appraised, ylabel=f"gain over {baseline} (%)")
+    axes.set(xlabel="reserve / appraisal" if log.appraised else "reserve", ylabel=f"gain over {baseline} (%)")
     return figure

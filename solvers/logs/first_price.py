@@ -7,62 +7,91 @@ who stays the rent (v - b) H(b) that the marginal bidder had. If an unsold lot i
     (v - b) P(exactly one bid is b or more) - E[highest bid - c; highest bid < b].
 
 So only the shading at the margin is estimated, and no error from the far tail enters.
-
-Where lots differ in ways that bidders see and the log does not, the spread between lots passes for spread between
-rivals, and H / H' is far too large. The shading is then taken from within auctions, as P(exactly one bid is b or more)
-over the density of the second bid at b. That is H / H' for each kind of lot, so pooling gives a mean of the true ones.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.solvers.logs.tally import Curves, Tally, levels, ratio
+from mechopt.solvers.logs.shading import Unshaded, unshade, unshade_across_sizes
+from mechopt.solvers.logs.tally import Curves, Tally, levels
 
-_MOST_BINS = 160
+_QUANTILES = 640
 
 
-def first_price(tally: Tally, reserves: Floats, fallback: float, rivals_known: bool, alike: bool) -> Curves:
+class Reading(NamedTuple):
+    """What bidders knew of their number, and whether lots are `alike` but for their appraisals.
+
+    It is "hidden" if they knew how many might bid, and the log does not, since a reserve kept some out.
+    """
+
+    rivals: Literal["known", "unknown", "hidden"]
+    alike: bool
+
+
+def first_price(tally: Tally, reserves: Floats, fallback: float, reading: Reading) -> Curves:
     gain, unsold = np.zeros((2, len(tally.takes), len(reserves)))
-    for group in markets(tally, rivals_known):
-        lots = group.lots
-        edges, _, values = _unshade(group, alike)
-        short = group.below(lots.top, edges)
-        alone = group.below(np.where(lots.size > 1, lots.second, -np.inf), edges) - short
-        lost = group.below(lots.top, edges, lots.top - fallback)
+    for group, found in _unshaded(tally, reading):
+        alone, short, lost = _margins(group, found, fallback)
         # Past the highest value nothing sells.
-        ends = (np.zeros_like(total := group.total()), total, group.total(lots.top - fallback))
-        alone, short, lost = (np.hstack(pair) for pair in zip((alone, short, lost), ends, strict=True))
-        steps = np.arange(len(edges), dtype=float)
-        place = np.array([np.interp(reserves, row, steps, right=len(edges)) for row in values])
-        margin = np.maximum(reserves - np.interp(place, steps, edges), 0)
-        gain += margin * _at(alone, place) - _at(lost, place)
-        unsold += _at(short, place)
+        total, paid = group.total(), group.total(group.lots.top - fallback)
+        bids = np.broadcast_to(found.bids, alone.shape)
+        ends = ((bids, bids[:, -1:]), (alone, 0 * total), (short, total), (lost, paid))
+        bid, alone, short, lost = _at_values(reserves, found.values, [np.hstack(pair) for pair in ends])
+        gain += np.maximum(reserves - bid, 0) * alone - lost
+        unsold += short
     return Curves(gain, unsold)
 
 
-def value_quantiles(tally: Tally, rivals_known: bool, alike: bool, probabilities: Floats) -> Floats:
+def value_quantiles(tally: Tally, reading: Reading, probabilities: Floats) -> Floats:
     """Quantiles of the values behind all the bids."""
     whole = replace(tally, weights=np.ones(len(tally.lots)), takes=np.ones((1, tally.takes.shape[1])))
-    values, masses = [], []
-    for group in markets(whole, rivals_known):
-        _, shares, unshaded = _unshade(group, alike)
-        values.append(np.interp(grid := levels(4 * _MOST_BINS), shares[0], unshaded[0]))
+    grid, values, masses = levels(_QUANTILES), [], []
+    for group, found in _unshaded(whole, reading):
+        values.append(np.interp(grid, found.shares[0], found.values[0]))
         masses.append(np.gradient(grid) * len(group.lots.bids))
     weights = np.concatenate(masses)
     return np.asarray(np.quantile(np.concatenate(values), probabilities, weights=weights, method="inverted_cdf"))
 
 
-def markets(tally: Tally, rivals_known: bool) -> Iterator[Tally]:
-    """Groups of auctions whose bidders faced the same prospects, and so followed one strategy."""
+def markets(tally: Tally, by_size: bool) -> Iterator[Tally]:
+    """Groups of auctions with one existing reserve, and if asked with one number of bids."""
     for group in map(_aligned, tally.by_floor()):
-        if not rivals_known:
-            yield group
-            continue
-        lone, contested = group.lone_and_contested()
-        yield from [*lone, *(part for rest in contested for part in rest.by_size())]
+        yield from group.by_size() if by_size else [group]
+
+
+def _unshaded(tally: Tally, reading: Reading) -> Iterator[tuple[Tally, Unshaded]]:
+    for group in markets(tally, reading.rivals == "known"):
+        hidden = reading == ("hidden", True)
+        yield group, unshade_across_sizes(group) if hidden else unshade(group, reading.alike)
+
+
+def _margins(tally: Tally, found: Unshaded, fallback: float) -> tuple[Floats, Floats, Floats]:
+    """At each of the bids: the auctions with exactly one bid as high, those with none, and what those last earned."""
+    lots = tally.lots
+    if found.wins is None:
+        short = tally.below(lots.top, found.bids)
+        alone = tally.below(np.where(lots.size > 1, lots.second, -np.inf), found.bids) - short
+        return alone, short, tally.below(lots.top, found.bids, lots.top - fallback)
+
+    def integral(heights: Floats) -> Floats:
+        areas = (heights[:, 1:] + heights[:, :-1]) / 2 * np.diff(found.shares)
+        return np.pad(areas.cumsum(1), ((0, 0), (1, 0)))
+
+    return found.wins * (1 - found.shares), integral(found.wins), integral(found.wins * (found.bids - fallback))
+
+
+def _at_values(reserves: Floats, values: Floats, tables: list[Floats]) -> list[Floats]:
+    """Each table, where the same row of `values` meets each reserve. A last column serves past the highest value."""
+    count = values.shape[1]
+    steps = np.arange(count, dtype=float)
+    place = np.array([np.interp(reserves, row, steps, right=count) for row in values])
+    left = np.minimum(place.astype(int), count - 1)
+    part, flat = place - left, left + (count + 1) * np.arange(len(values))[:, None]
+    return [table.take(flat) + part * np.diff(table.ravel()).take(flat) for table in tables]
 
 
 def _aligned(tally: Tally) -> Tally:
@@ -81,69 +110,3 @@ def _aligned(tally: Tally) -> Tally:
     top, second, floor = (moved(bids, lots.floor) for bids in (lots.top, lots.second, lots.floor))
     bids = moved(lots.bids, lots.floor[lots.owner])
     return replace(tally, lots=replace(lots, floor=floor, top=top, second=second, bids=bids))
-
-
-def _unshade(tally: Tally, alike: bool) -> tuple[Floats, Floats, Floats]:
-    """A grid of bids (edges,), and for each resample the share of bids under each and the value behind each.
-
-    With u that share, H = sum_n n p_n u^(n-1) over the mix p of sizes, and the shading is H(u) / H'(u) times the slope
-    of the bids' quantile function. It is smoothed by local linear regression, which has no bias at the ends.
-    """
-    lots = tally.lots
-    bins = int(np.clip(2 * np.sqrt(len(lots.bids)), 8, _MOST_BINS))
-    edges = np.unique(np.quantile(lots.bids, levels(bins + 1), method="nearest"))
-    place = np.searchsorted(edges, lots.bids, side="right")
-    below = tally.histogram(place, len(edges) + 1, owner=lots.owner).cumsum(1)
-    shares = ratio(below[:, :-1], below[:, -1:])
-    if len(edges) < 5 or lots.size.max() == 1:  # These say nothing of the shading, and a bid is a floor on a value.
-        return edges, shares, np.tile(edges, (len(shares), 1))
-
-    counted = np.bincount(place).cumsum()[:-1] / len(place)
-    # Narrower than would best fit the curve, so that its bias stays well inside the bootstrap's interval.
-    width = 0.7 * len(place) ** -0.25
-    if alike:
-        smoother = _local_linear(counted, width)
-        lever = _lever(tally, (shares[:, 1:] + shares[:, :-1]) / 2)
-        shading = ratio((lever * np.diff(edges)) @ smoother, np.diff(shares) @ smoother)
-    else:
-        second, kernel = np.maximum(lots.second, edges[0]), _kernel(counted, 1.5 * width)
-        alone = np.diff(tally.shortfall(second, edges) - tally.shortfall(lots.top, edges))
-        shading = ratio(alone @ kernel, np.diff(tally.below(second, edges, lots.size > 1)) @ kernel)
-    # Values rise with bids in equilibrium, and sorting an estimate of an increasing curve only brings it nearer.
-    return edges, shares, np.sort(edges + np.maximum(shading, 0))
-
-
-def _lever(tally: Tally, shares: Floats) -> Floats:
-    """H(u) / H'(u), which is u / (n - 1) if every auction has n bids."""
-    sizes, kinds = np.unique(tally.lots.size, return_inverse=True)
-    mix = tally.histogram(kinds, len(sizes), tally.lots.size)
-    chance, slope = np.zeros((2, *shares.shape))
-    for size, weight in zip(sizes.tolist(), mix.T, strict=True):
-        term = weight[:, None] * shares ** (size - sizes[0])  # The lowest power cancels, and might underflow.
-        chance += term
-        slope += (size - 1) * term
-    return ratio(shares * chance, slope)
-
-
-def _kernel(shares: Floats, width: float) -> Floats:
-    """(bins, edges) weights of the bins between edges, in a window that narrows towards both ends.
-
-    The two outer bins reach to the most extreme bids, and are left out.
-    """
-    angle = np.arcsin(np.sqrt(shares))
-    distance = np.abs((angle[2:-1, None] + angle[1:-2, None]) / 2 - angle)
-    reach = np.maximum(width, 1.5 * np.sort(distance, axis=0)[1])
-    return np.pad(np.maximum(1 - (distance / reach) ** 2, 0), ((1, 1), (0, 0)))
-
-
-def _local_linear(shares: Floats, width: float) -> Floats:
-    """(bins, edges) weights that turn each bin's total into a rate at each edge."""
-    kernel, offset = _kernel(shares, width), (shares[1:, None] + shares[:-1, None]) / 2 - shares
-    none, first, second = (np.diff(shares) @ (kernel * offset**power) for power in range(3))
-    return np.asarray(kernel * (second - first * offset) / (none * second - first**2))
-
-
-def _at(table: Floats, place: Floats) -> Floats:
-    """Each row of `table` at the fractional positions in the same row of `place`."""
-    rows, left = np.arange(len(table))[:, None], np.minimum(place.astype(int), table.shape[1] - 2)
-    return np.asarray(table[rows, left] + (place - left) * np.diff(table)[rows, left])

@@ -46,8 +46,11 @@ def ascending(tally: Tally, reserves: Floats, fallback: float, alike: bool) -> C
 def _unsold(tally: Tally, reserves: Floats) -> Floats:
     """Above one existing reserve, those who bid are independent draws from the part of F that lies above it."""
     unsold, below = np.zeros((2, len(tally.takes), len(reserves)))
-    (alone, contested), weight = tally.lone_and_contested(), np.zeros((len(tally.takes), 1))
-    for group in (part for rest in contested for part in rest.by_size()):
+    weight, alone = np.zeros((len(tally.takes), 1)), []
+    for group in tally.by_size():
+        if group.lots.size[0] == 1:
+            alone.append(group)
+            continue
         shares, second, first = order_statistics(group.lots.size)
         observed = ratio(group.below(group.lots.second, reserves), total := group.total())
         unsold += total * np.interp(observed, second, first)

@@ -57,7 +57,7 @@ class Scores:
         # No resample can lose a sale that the log never lost, so each also risks one more, as in the rule of three.
         # An ascending log infers its lost sales from the far more frequent low prices, and needs none.
         risk = 1 - rng.standard_exponential(len(gain) - 1 - folds)
-        self._unseen = risk * lots.scale.mean() * (log.rule != "ascending")
+        self._unseen = 0.0 if log.rule == "ascending" else risk * lots.scale.mean()
 
     def policy(self, picks: Ints) -> Policy:
         """`picks` are positions among the reserves: the one to use, and then the one chosen without each fold.

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from mechopt.formulations.logs.lots import Lots
 from mechopt.formulations.logs.problem import BidLog
 from mechopt.solvers.logs import checks
 from mechopt.solvers.logs.choice import choose
-from mechopt.solvers.logs.first_price import first_price, markets, value_quantiles
+from mechopt.solvers.logs.first_price import Reading, first_price, value_quantiles
 from mechopt.solvers.logs.replay import ascending, at_least, second_price
-from mechopt.solvers.logs.scores import AS_RUN, Policy, Scores
+from mechopt.solvers.logs.scores import AS_RUN, Estimate, Policy, Scores
 from mechopt.solvers.logs.tally import Curves, Tally, levels
 
 _BLOCKS = 500
@@ -25,12 +26,26 @@ _FEWEST_SALES = 20
 Model = Callable[[Tally, Floats, float], Curves]
 
 
+class _Method(NamedTuple):
+    """How to read the bids, quantiles of the values behind them, and what was assumed.
+
+    `doubt` is another reading that the log cannot rule out, which intervals must span too.
+    """
+
+    model: Model
+    quantiles: Floats
+    doubt: Model | None = None
+    alike: bool | None = None
+    rivals: str | None = None
+
+
 @dataclass(frozen=True)
 class Finding:
     """`naive` takes bids for values. `cautious` is the chosen reserve if no winner would have paid more than they did.
 
     `curve` (reserves, 4) holds each candidate, its gain on the whole log as a share, and that gain's interval.
-    `alike` says whether the bids pass for independent. `refuted` marks first-price bids that could not be unshaded.
+    `alike` says whether the bids pass for independent. In a first-price log, `rivals` is what bidders knew of their
+    number, and `refuted` marks bids that could not be unshaded.
     """
 
     chosen: Policy
@@ -39,7 +54,7 @@ class Finding:
     naive: Policy | None
     cautious: Policy | None
     curve: Floats
-    rivals_known: bool | None
+    rivals: str | None
     alike: bool | None
     refuted: bool
 
@@ -62,19 +77,12 @@ class ReserveSearch:
 
     def search(self, log: BidLog, *, naive: bool = False) -> Finding:
         lots, fallback, rng = log.lots, log.sign * log.fallback, np.random.default_rng(self.seed)
-        blocks = min(_BLOCKS, len(lots))
-        others = np.arange(blocks) % self.folds != np.arange(self.folds)[:, None]
-        takes = np.vstack([np.ones(blocks), others, rng.multinomial(blocks, [1 / blocks] * blocks, self.resamples)])
-        tally = Tally(lots, rng.permutation(len(lots)) % blocks, lots.scale, takes)
-
-        grid = levels(_CANDIDATES)
-        model, quantiles, known, alike = _reading(log, tally, grid)
-        if log.procurement:  # No one's cost is negative.
-            quantiles = np.minimum(quantiles, 0)
+        tally, grid = self._tally(lots, rng), levels(_CANDIDATES)
+        method = _method(log, tally, grid)
+        quantiles = np.minimum(method.quantiles, 0) if log.procurement else method.quantiles  # No cost is negative.
         named = [] if log.baseline is None else [log.sign * log.baseline]
         reserves = np.unique([*quantiles, lots.bids.min(), fallback, *named])
         shares = grid[np.minimum(np.searchsorted(quantiles, reserves), len(grid) - 1)]
-
         lowest = int(np.searchsorted(reserves, fallback))
 
         def picks(curves: Curves) -> Ints:
@@ -82,32 +90,41 @@ class ReserveSearch:
             few = Curves(*(curve[: 1 + self.folds + _COPIES_FOR_CHOICE, :end] for curve in curves))
             return choose(reserves[:end], shares[:end], few, 1 + self.folds, len(lots), fallback)
 
-        chosen = picks(curves := model(tally, reserves, fallback))
+        def score(curves: Curves) -> Scores:
+            return Scores(log, tally, reserves, curves, folds=self.folds, confidence=self.confidence, rng=rng)
+
+        curves = method.model(tally, reserves, fallback)
+        chosen = picks(curves)
         refuted = log.rule == "first-price" and _rests_on_tail(lots, curves, fallback, lowest, chosen[0])
         if refuted:
-            chosen = picks(curves := at_least(tally, reserves, fallback))
-        choices = [chosen]
-        if naive and log.rule != "second-price":
-            choices.append(picks(second_price(tally, reserves, fallback)))
+            curves = at_least(tally, reserves, fallback)
+            chosen = picks(curves)
+        scores = [score(curves)]
+        if method.doubt is not None and not refuted:
+            scores.append(score(method.doubt(tally, reserves, fallback)))
 
-        score = partial(Scores, log, tally, reserves, folds=self.folds, confidence=self.confidence, rng=rng)
-        scores, worst = score(curves), []
-        policies = list(map(scores.policy, choices))
-        if log.rule == "ascending":
-            worst = list(map(score(at_least(tally, reserves, fallback)).policy, choices))
-            if not alike:  # The log then bounds the winners' values, and no more.
-                policies = list(map(_down_to, policies, worst))
+        def policy(choices: Ints) -> Policy:
+            return _spanning([reading.policy(choices) for reading in scores])
+
+        naive = naive and log.rule != "second-price"
         return Finding(
-            chosen=policies[0],
-            baseline=scores.policy(np.full_like(chosen, scores.baseline)),
-            as_run=scores.policy(np.full_like(chosen, AS_RUN)),
-            naive=policies[1] if len(policies) > 1 else None,
-            cautious=worst[0] if worst else None,
-            curve=scores.curve(),
-            rivals_known=known,
-            alike=alike,
+            chosen=policy(chosen),
+            baseline=policy(np.full_like(chosen, scores[0].baseline)),
+            as_run=policy(np.full_like(chosen, AS_RUN)),
+            naive=policy(picks(second_price(tally, reserves, fallback))) if naive else None,
+            cautious=score(at_least(tally, reserves, fallback)).policy(chosen) if log.rule == "ascending" else None,
+            curve=scores[0].curve(),
+            rivals=method.rivals,
+            alike=method.alike,
             refuted=refuted,
         )
+
+    def _tally(self, lots: Lots, rng: np.random.Generator) -> Tally:
+        """Its resamples are the whole log, the log less each fold in turn, and then the bootstrap's."""
+        blocks = min(_BLOCKS, len(lots))
+        others = np.arange(blocks) % self.folds != np.arange(self.folds)[:, None]
+        takes = np.vstack([np.ones(blocks), others, rng.multinomial(blocks, [1 / blocks] * blocks, self.resamples)])
+        return Tally(lots, rng.permutation(len(lots)) % blocks, lots.scale, takes)
 
 
 def _last_backed(lots: Lots, curves: Curves) -> int:
@@ -126,20 +143,27 @@ def _rests_on_tail(lots: Lots, curves: Curves, fallback: float, lowest: int, pic
     return bool(sold[pick] < sold[lowest] / 4 and revenue[_last_backed(lots, curves)] > revenue[pick] / 2)
 
 
-def _down_to(policy: Policy, worst: Policy) -> Policy:
-    gain = policy.gain._replace(low=min(policy.gain.low, worst.gain.low))
-    return policy._replace(gain=gain, share=policy.share._replace(low=min(policy.share.low, worst.share.low)))
+def _spanning(policies: list[Policy]) -> Policy:
+    """The first, with intervals that take in those of the others."""
+
+    def span(*estimates: Estimate) -> Estimate:
+        values, lows, highs = zip(*estimates, strict=True)
+        return Estimate(values[0], min(lows), max(highs))
+
+    gain, share = span(*(policy.gain for policy in policies)), span(*(policy.share for policy in policies))
+    return policies[0]._replace(gain=gain, share=share)
 
 
-def _reading(log: BidLog, tally: Tally, grid: Floats) -> tuple[Model, Floats, bool | None, bool | None]:
-    """How to read the bids, quantiles of the values behind them, and what was assumed: rivals known, lots alike."""
+def _method(log: BidLog, tally: Tally, grid: Floats) -> _Method:
     if log.rule == "first-price":
-        known = checks.rivals_known(log)
-        alike = checks.sealed_bids_alike(markets(tally, known))
-        model = partial(first_price, rivals_known=known, alike=alike)
-        return model, value_quantiles(tally, known, alike, grid), known, alike
+        reading = checks.sealed_reading(log, tally)
+        # Lots that differ a little leave the same marks as a hidden number of rivals.
+        doubt = partial(first_price, reading=Reading("hidden", False)) if reading == ("hidden", True) else None
+        quantiles = value_quantiles(tally, reading, grid)
+        return _Method(partial(first_price, reading=reading), quantiles, doubt, reading.alike, reading.rivals)
     quantiles = np.quantile(log.lots.bids, grid, method="nearest")
     if log.rule == "second-price":
-        return second_price, quantiles, None, None
+        return _Method(second_price, quantiles)
     alike = checks.open_bids_alike(tally)
-    return partial(ascending, alike=alike), quantiles, None, alike
+    # If lots differ, the log bounds the winners' values, and no more.
+    return _Method(partial(ascending, alike=alike), quantiles, None if alike else at_least, alike)

@@ -63,11 +63,6 @@ class Tally:
         counts, sums = self.below(points, edges), self.below(points, edges, points - edges[0])
         return np.asarray((edges - edges[0]) * counts - sums)
 
-    def lone_and_contested(self) -> tuple[list["Tally"], list["Tally"]]:
-        """The auctions with one bid and those with more, each as one group or none."""
-        lone, contested = np.flatnonzero(self.lots.size == 1), np.flatnonzero(self.lots.size > 1)
-        return [self.take(lone)] if len(lone) else [], [self.take(contested)] if len(contested) else []
-
     def by_floor(self) -> Iterator["Tally"]:
         """Groups with the same existing reserve, or with similar ones where there are too many."""
         count = min(_MOST_FLOORS, max(2, len(self.lots) // _AUCTIONS_PER_FLOOR))
@@ -79,8 +74,13 @@ class Tally:
         return self._split(np.searchsorted(edges, self.lots.floor, side="right"), _AUCTIONS_PER_SIZE)
 
     def by_size(self) -> Iterator["Tally"]:
-        """Groups with the same number of bids. A rare number joins its neighbours."""
-        return self._split(self.lots.size, max(_AUCTIONS_PER_SIZE, len(self.lots) // (8 * _MOST_SIZES)), _MOST_SIZES)
+        """Groups with the same number of bids. A rare number joins its neighbours, but lone bids stay apart."""
+        lone, contested = np.flatnonzero(self.lots.size == 1), np.flatnonzero(self.lots.size > 1)
+        if len(lone):
+            yield self.take(lone)
+        if len(contested):
+            rest, least = self.take(contested), max(_AUCTIONS_PER_SIZE, len(contested) // (8 * _MOST_SIZES))
+            yield from rest._split(rest.lots.size, least, _MOST_SIZES)
 
     def _split(self, keys: Ints, least: int, most: int = 2 * _MOST_FLOORS) -> Iterator["Tally"]:
         order, cuts = np.argsort(keys, kind="stable"), [0]

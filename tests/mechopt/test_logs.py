@@ -95,6 +95,13 @@ def test_the_command_states_the_decision_and_its_terms(tmp_path):
     assert figures["gain_low"] < figures["gain"] == pytest.approx(best.revenue - baseline.revenue)
 
 
+def test_a_further_search_is_a_row_of_the_comparison(frame):
+    log = mo.logs.BidLog(frame.auction, frame.bid, rule="first-price")
+    row = mo.compare(log, {"quick": QUICK}, seed=3).to_dict()["rows"][-1]
+    alone = mo.solve(log, mo.logs.ReserveSearch(resamples=200, seed=3))
+    assert (row["name"], row["reserve"], row["gain_low"]) == ("quick", alone.reserve, alone.gain.low)
+
+
 def test_a_printed_reserve_never_shuts_out_the_price_it_stands_for(frame):
     sale = mo.logs.BidLog(frame.auction, frame.bid, rule="second-price")
     tender = mo.logs.BidLog(frame.auction, frame.bid, rule="second-price", procurement=True, fallback=9000)

@@ -82,7 +82,7 @@ def test_a_second_price_curve_is_a_replay_of_each_auction(procurement):
 
 
 def test_bids_taken_as_values_give_the_wrong_reserve():
-    decision = mo.compare(from_rows(uniform_values(4000, 2) / 2, "first-price"), [QUICK])
+    decision = mo.compare(from_rows(uniform_values(4000, 2) / 2, "first-price"))
     assert (decision.reserve, decision.finding.naive.reserve) == pytest.approx((0.5, 0.25), abs=0.04)
     assert decision.finding.naive.gain.value == pytest.approx(uniform_revenue(0.25, 2) - 1 / 3, abs=0.01)
 
@@ -93,10 +93,30 @@ def test_bidders_who_do_not_know_their_rivals_are_recognised():
     bids = values - (values + values**2 + values**4) / (1 + 2 * values + 4 * values**3)
     bids[np.arange(4) >= rng.choice([1, 2, 4], (6000, 1))] = np.nan
     decision = mo.solve(from_rows(bids, "first-price"), QUICK)
-    assert decision.finding.rivals_known is False
+    assert decision.finding.rivals == "unknown"
     truth = np.mean([uniform_revenue(0.5, n) - uniform_revenue(0, n) for n in (1, 2, 4)])
     assert decision.gain.value == pytest.approx(truth, rel=0.08)
-    assert mo.solve(MARKETS["lognormal, 2 to 5"]().log("first-price"), QUICK).finding.rivals_known
+    assert mo.solve(MARKETS["lognormal, 2 to 5"]().log("first-price"), QUICK).finding.rivals == "known"
+
+
+@pytest.mark.parametrize("rivals", [None, "known"])
+@pytest.mark.parametrize("bidders", [[2, 8], [2, 3, 4, 5]])
+def test_a_reserve_may_hide_a_number_of_rivals_that_bidders_knew(bidders, rivals):
+    market = Market(stats.uniform(), bidders, reserve=0.25)
+    decision = mo.solve(market.log("first-price", auctions=20_000, rivals=rivals), QUICK)
+    assert decision.finding.rivals == "hidden"
+    assert decision.reserve == pytest.approx(0.5, abs=0.02)
+    assert decision.gain.value == pytest.approx(market.best - market.revenue(None), rel=0.12)
+
+
+def test_lots_that_differ_a_little_under_a_reserve_are_inside_the_interval():
+    shares, worth = uniform_values(20_000, 3), np.random.default_rng(1).lognormal(0, 0.15, (20_000, 1))
+    floors = 0.3 / worth
+    bids = np.where(shares >= floors, worth * (shares - (shares**3 - floors**3) / (3 * shares**2)), np.nan)
+    decision = mo.solve(from_rows(bids, "first-price", reserves=0.3), QUICK)
+    gains = worth * (uniform_revenue(np.minimum(decision.reserve / worth, 1), 3) - uniform_revenue(floors, 3))
+    assert (decision.finding.rivals, decision.finding.alike) == ("hidden", True)
+    assert decision.gain.low <= gains.mean() / (1 - floors**3).mean() <= decision.gain.high
 
 
 @pytest.mark.parametrize("rule", ["first-price", "ascending"])
@@ -167,5 +187,5 @@ def test_neither_units_nor_the_order_of_rows_matter(rule):
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("bid", [0.0, 7.0])
 def test_equal_bids_show_no_gain(rule, bid):
-    decision = mo.compare(from_rows(np.full((30, 2), bid), rule), [QUICK])
+    decision = mo.compare(from_rows(np.full((30, 2), bid), rule))
     assert (decision.verdict, decision.reserve, decision.gain) == ("no gain", None, (0, 0, 0))

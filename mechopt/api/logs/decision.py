@@ -1,6 +1,6 @@
 """The answer to a bid log: a reserve, its gain, and whether that gain is shown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,10 +17,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Decision(Result):
+    """`others` has the decisions of further searches, by the labels of their rows."""
+
     problem: BidLog
     search: ReserveSearch
     finding: Finding
     seconds: float
+    others: dict[str, "Decision"] = field(default_factory=dict)
 
     @property
     def reserve(self) -> float | None:
@@ -51,6 +54,8 @@ class Decision(Result):
             ("its worst case", finding.cautious, "winners at their limit"),
             ("bids taken as values", finding.naive, "held-out estimate"),
         ]
+        for label, other in self.others.items():
+            rows.append((label, other.finding.chosen, f"held-out estimate, {other._confidence} interval"))
         return [(name, policy, basis) for name, policy, basis in rows if policy is not None]
 
     def records(self) -> list[dict[str, Any]]:
@@ -66,6 +71,7 @@ class Decision(Result):
                 **dict(zip(("gain", "gain_low", "gain_high"), policy.gain, strict=True)),
                 **dict(zip(("gain_share", "gain_share_low", "gain_share_high"), policy.share, strict=True)),
                 "basis": basis,
+                "seconds": self.others.get(name, self).seconds,
             }
             for name, policy, basis in self._policies()
         ]
@@ -85,10 +91,10 @@ class Decision(Result):
             "bids": len(log.lots.bids),
             "set_aside": dict(log.set_aside),
             "lots_alike": self.finding.alike,
-            "rivals_known": self.finding.rivals_known,
+            "rivals": self.finding.rivals,
             "rows": rows,
             "notes": self._notes(),
-            "seconds": self.seconds,
+            "seconds": self.seconds + sum(other.seconds for other in self.others.values()),
         }
 
     def page(self) -> Page:
@@ -100,8 +106,8 @@ class Decision(Result):
             if policy.reserve is not None:
                 reserve = level(log, policy.reserve).removesuffix(" appraisal")
             gains = [money(policy.gain.value), percent(policy.share.value), _span(policy.share)]
-            figures = [money(policy.payments), f"{policy.unsold:.1%}", *([""] * 3 if name == "baseline" else gains)]
-            rows.append([name, reserve, *figures, basis])
+            gains = ["", "", ""] if name == "baseline" else gains
+            rows.append([name, reserve, money(policy.payments), f"{policy.unsold:.1%}", *gains, basis])
         return Page(log.name, [log.describe(), self._headline()], header, rows, self._notes())
 
     def figures(self) -> dict[str, "Figure"]:
@@ -134,9 +140,9 @@ class Decision(Result):
 
     def _notes(self) -> list[str]:
         method = (
-            f"Money is for the average auction, and a gain is net of the fallback. Each of {self.search.folds} folds "
-            "scores a reserve chosen without it. The interval is a bootstrap over auctions and covers sampling error "
-            "only, not a wrong assumption."
+            "Money is for the average auction, and a gain counts each unsold lot at its fallback. "
+            f"Each of {self.search.folds} folds scores a reserve chosen without it. The interval is a bootstrap over "
+            "auctions and covers sampling error only, not a wrong assumption."
         )
         return [assumptions(self.problem, self.finding), method, *cautions(self.problem, self.finding)]
 

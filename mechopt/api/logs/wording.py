@@ -6,6 +6,11 @@ from mechopt.formulations.logs.problem import BidLog
 from mechopt.solvers.logs.search import Finding
 
 _FEW_AUCTIONS = 200
+_KNOWING = {
+    "known": "knowing how many bid",
+    "unknown": "not knowing how many bid",
+    "hidden": "knowing how many might bid, some of whom the reserve kept out",
+}
 
 
 def money(number: float) -> str:
@@ -19,7 +24,8 @@ def percent(share: float) -> str:
 def level(log: BidLog, number: float) -> str:
     """A reserve or a fallback, rounded to the bidders' side so that a price that many bid is not just missed."""
     rounded = Context(6, ROUND_CEILING if log.procurement else ROUND_FLOOR).create_decimal(f"{number:.14g}").normalize()
-    return f"{rounded:{',f' if 1e-6 < number < 1e15 else 'g'}}{' x appraisal' * log.appraised}"
+    text = f"{rounded:,f}" if 1e-6 < number < 1e15 else f"{rounded:g}"
+    return f"{text} x appraisal" if log.appraised else text
 
 
 def policy_name(log: BidLog, reserve: float | None) -> str:
@@ -35,10 +41,9 @@ def assumptions(log: BidLog, finding: Finding) -> str:
     elif log.rule == "second-price":
         reading = f"each bid is its bidder's private {values[:-1]}"
     else:
-        reading = f"symmetric bidders with independent private {values}" + " given the lot" * (not finding.alike)
+        reading = f"symmetric bidders with independent private {values}{'' if finding.alike else ' given the lot'}"
     if log.rule == "first-price" and not finding.refuted:
-        knowing = "knowing" if finding.rivals_known else "not knowing"
-        reading += f", risk-neutral and in equilibrium, {knowing} how many bid"
+        reading += f", risk-neutral and in equilibrium, {_KNOWING[str(finding.rivals)]}"
     elif log.rule == "ascending":
         reading += ", all in the log; the best bid is the price, and the runner-up went to their limit"
     fallback = "a contract not awarded costs" if log.procurement else "an unsold lot is worth"
@@ -48,6 +53,7 @@ def assumptions(log: BidLog, finding: Finding) -> str:
 
 def cautions(log: BidLog, finding: Finding) -> list[str]:
     lots, notes = log.lots, []
+    lone = int((lots.size == 1).sum())
     if finding.refuted:
         notes.append(
             "The best bids are too spread out for an equilibrium: unshaded, a handful of lots would hold most of "
@@ -63,17 +69,22 @@ def cautions(log: BidLog, finding: Finding) -> list[str]:
                 f"{differ} The winners' hidden limits are then only bounded: the estimate is optimistic, and its "
                 f"interval is widened down to the case that no winner would have gone further. {remedy}"
             )
+    elif finding.rivals == "hidden":
+        notes.append(
+            "Bids vary with a number of rivals that the reserve hides, or else lots differ a little. The interval "
+            "spans both readings, and a gain from a slightly stricter reserve may be understated."
+        )
     if log.has_reserves:
         notes.append(
             "A new reserve applies where it is stricter than the existing one. The log cannot judge a looser one, "
             "since the bids that it would admit were never made."
         )
-    elif (lone := int((lots.size == 1).sum())) and log.rule == "second-price":
+    elif lone and log.rule == "second-price":
         notes.append(
             f"{lone:,} auctions have one bid, and are taken to have sold for nothing. If a reserve or an opening bid "
             "set their price, name it as `reserve`, or the gain is overstated."
         )
-    elif lone and finding.rivals_known:
+    elif lone and finding.rivals == "known":
         notes.append(f"{lone:,} auctions have one bid, which is taken as that bidder's limit.")
     if len(lots) < _FEW_AUCTIONS:
         notes.append(f"With only {len(lots)} auctions the interval is itself rough.")
