@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from mechopt.files.bids import BidSheet, read_bids
+from mechopt.files.disk import one_line_errors
 from mechopt.files.tables import DecimalMark, csv_text
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import located, printable, require_count
 from mechopt.formulations.mechanisms.base import Mechanism, Outcome
-from mechopt.formulations.offloading.mechanism import OffloadingMechanism
-from mechopt.formulations.offloading.table import table_in
 
 
 @dataclass(frozen=True)
@@ -25,18 +24,18 @@ class Clearing:
     notes: list[str]
 
     def to_csv(self) -> str:
-        table, names = self.sheet.labels.copy(), self.sheet.item_names
-        table[[f"gets {name}" for name in names]] = self.assignment.reshape(len(table), -1).astype(int)
-        if not np.array_equal(self.assignment, self.outcome.allocation):
-            table[[f"chance of {name}" for name in names]] = self.outcome.allocation.reshape(len(table), -1)
-        table["payment"] = self.outcome.payments.ravel()
-        return csv_text(table)
+        sheet, (allocation, payments) = self.sheet, self.outcome
+        items = list(enumerate(sheet.item_names))
+        columns = {"auction": np.broadcast_to(sheet.auctions[:, None], payments.shape), "bidder": sheet.bidders}
+        columns |= {f"gets {name}": self.assignment[..., item].astype(np.int8) for item, name in items}
+        if not np.array_equal(self.assignment, allocation):
+            columns |= {f"chance of {name}": allocation[..., item] for item, name in items}
+        return csv_text([*columns.items(), ("payment", payments)])
 
     def to_dict(self) -> dict[str, Any]:
-        shape = self.outcome.payments.shape
         return {
-            "auctions": self.sheet.labels["auction"].tolist()[:: shape[1]],
-            "bidders": self.sheet.labels["bidder"].to_numpy().reshape(shape).tolist(),
+            "auctions": self.sheet.auctions.tolist(),
+            "bidders": self.sheet.bidders.tolist(),
             "items": self.sheet.item_names,
             "allocation": self.outcome.allocation.tolist(),
             "assignment": self.assignment.astype(int).tolist(),
@@ -45,20 +44,24 @@ class Clearing:
         }
 
 
+@one_line_errors()
 def run_on_file(
     mechanism: Mechanism, path: Path, round_down: bool, seed: int, decimal: DecimalMark | None, encoding: str
 ) -> Clearing:
     require_count("seed", seed, least=0)
-    offloads = isinstance(mechanism, OffloadingMechanism)
+    offloads = hasattr(mechanism, "capacity_ghz")  # Importing that class would load SciPy for every auction.
     sheet, notes = read_bids(path, mechanism.bidders, mechanism.items, decimal, encoding, tasks=offloads), []
     if mechanism.items > 1:
         what = "Executors, with the base station last," if offloads else "Items"
         notes.append(f"{what} were read in this order: {printable(', '.join(sheet.item_names))}.")
     bids, budgets = sheet.bids, sheet.budgets
     with located(path):
-        if round_down and (table := table_in(mechanism)) is not None:
-            bids, budgets = table.round_down(bids, budgets)
-            notes.append("Bids were rounded down to declared types, so bidders may gain by lying.")
+        if round_down:
+            from mechopt.formulations.offloading.table import table_in
+
+            if (table := table_in(mechanism)) is not None:
+                bids, budgets = table.round_down(bids, budgets)
+                notes.append("Bids were rounded down to declared types, so bidders may gain by lying.")
         outcome = mechanism(bids, budgets, **sheet.tasks)
         assignment = outcome.sample(seed)
     if budgets is not None and not mechanism.needs_budgets and (outcome.payments > budgets).any():

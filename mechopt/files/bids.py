@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from mechopt.files.tables import DecimalMark, Table, column_key, read_table
+from mechopt.files.tables import Cells, DecimalMark, Table, column_key, read_table
 from mechopt.formulations.arrays import Bools, Floats, Ints
-from mechopt.formulations.errors import InputError, located, suggestion
+from mechopt.formulations.errors import InputError, suggestion
 
 _TASK_COLUMNS = ("frequency_ghz", "task_mb")
 _LABELS = (("round", "auction"), ("requester", "bidder"))
+_IN_REACH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _STATION = re.compile(r"(.* )?(base ?station|station|bs)")
 
 
@@ -29,26 +29,27 @@ class Reports:
 
 @dataclass(frozen=True)
 class BidSheet(Reports):
-    """Reports by (auction, bidder), with the file's own labels in the same order."""
+    """Reports by (auction, bidder), with the file's own labels: `auctions`, and `bidders` (auction, bidder)."""
 
-    labels: pd.DataFrame
+    auctions: Cells
+    bidders: Cells
 
 
 def read_bids(
     path: Path, bidders: int, items: int, decimal: DecimalMark | None, encoding: str, *, tasks: bool = False
 ) -> BidSheet:
-    table = read_table(path, _TASK_COLUMNS * tasks, width=items, decimal=decimal, encoding=encoding)
+    table = read_table(path, _TASK_COLUMNS if tasks else (), width=items, decimal=decimal, encoding=encoding)
     reports = reports_in(table, items, tasks=tasks)
-    with located(path):
-        rows, labels = _seating(table, bidders, *_labels(table, tasks))
+    rows, auctions, names = _seating(table, bidders, *_labels(table, tasks))
     budgets = None if reports.budgets is None else reports.budgets[rows]
     seated = {name: column[rows] for name, column in reports.tasks.items()}
-    return BidSheet(reports.bids[rows], budgets, seated, reports.item_names, labels)
+    return BidSheet(reports.bids[rows], budgets, seated, reports.item_names, auctions, names)
 
 
 def reports_in(table: Table, items: int, *, tasks: bool, names: list[str] | None = None) -> Reports:
     """One report for each row. Unless they are named, the items are the columns that have no other meaning."""
-    extras = [name for name in ("budget", *_TASK_COLUMNS * tasks) if table.find(name)]
+    optional = ("budget", *_TASK_COLUMNS) if tasks else ("budget",)
+    extras = list(filter(table.find, optional))
     masks = [column for column in table.columns if tasks and column_key(column).startswith("reachable ")]
     if names is None:
         special = {*map(table.find, (*_labels(table, tasks), *extras)), *masks}
@@ -59,7 +60,7 @@ def reports_in(table: Table, items: int, *, tasks: bool, names: list[str] | None
         wanted = f"{items} {'executor' if tasks else 'item'}{'s' * (items > 1)}"
         raise InputError(
             f"{table.path}: there must be a column of bids for each of {wanted}, but besides auction, bidder, "
-            f"{', '.join(['budget', *_TASK_COLUMNS * tasks])} the columns are {', '.join(map(repr, names)) or 'none'}"
+            f"{', '.join(optional)} the columns are {', '.join(map(repr, names)) or 'none':.200}"
         )
     numbers = table.numbers([*names, *extras])
     known: dict[str, Any] = dict(zip(extras, numbers[:, items:].T, strict=True))
@@ -71,20 +72,21 @@ def reports_in(table: Table, items: int, *, tasks: bool, names: list[str] | None
 def _reach(table: Table, masks: list[str], names: list[str]) -> Bools:
     """A column "reachable NAME" says whether the executor of the column NAME is in reach."""
     keys = [f"reachable {column_key(name)}" for name in names]
-    reach = np.ones((len(table.cells), len(names)), dtype=bool)
+    reach = np.ones((len(table), len(names)), dtype=bool)
     for mask in masks:
         if column_key(mask) not in keys:
             raise InputError(f"{table.path}: the column {mask!r} names no executor; {suggestion(mask, keys)}")
-        words = table.text(mask).str.casefold().str.replace(r"[.,]0*$", "", regex=True)
-        if (unknown := ~words.isin(["1", "true", "yes", "0", "false", "no"])).any():
-            raise InputError(f"{table.path}: row {unknown.idxmax()}, column {mask!r}: write 1 or 0, or true or false")
-        reach[:, keys.index(column_key(mask))] = words.isin(["1", "true", "yes"])
+        codes, cells = table.labels(mask)
+        answers = [_IN_REACH.get(re.sub(r"[.,]0*$", "", cell.casefold())) for cell in cells]
+        if None in answers:
+            raise table.error(int((codes == answers.index(None)).argmax()), mask, "is not 1 or 0, or true or false")
+        reach[:, keys.index(column_key(mask))] = np.array(answers)[codes]
     return reach
 
 
 def _in_item_order(names: list[str]) -> list[str]:
     """Columns numbered alike (item_2, item_1) go by their numbers, and any others by their order."""
-    parts = [re.fullmatch(r"(\D*)(\d+)", name) for name in names]
+    parts = [re.fullmatch(r"(\D*)(\d{1,9})", name) for name in names]
     numbered = {int(part[2]): part[0] for part in parts if part and parts[0] and part[1] == parts[0][1]}
     return [numbered[number] for number in sorted(numbered)] if len(numbered) == len(names) else names
 
@@ -95,28 +97,37 @@ def _labels(table: Table, tasks: bool) -> tuple[str, str]:
     return auction, bidder
 
 
-def _seating(table: Table, bidders: int, auction_column: str, bidder_column: str) -> tuple[Ints, pd.DataFrame]:
-    """The row of each (auction, bidder), and its labels."""
-    count = len(table.cells)
-    for name in filter(table.find, (auction_column, bidder_column)):
-        if (empty := table.text(name) == "").any():
-            raise InputError(f"row {empty.idxmax()}, column {name!r}: the cell is empty")
-    auction = table.text(auction_column) if table.find(auction_column) else pd.Series(np.arange(count) // bidders + 1)
-    numbers, names = pd.factorize(auction)
-    sizes = np.bincount(numbers)
+def _seating(table: Table, bidders: int, auction_column: str, bidder_column: str) -> tuple[Ints, Cells, Cells]:
+    """The row of each (auction, bidder), each auction's label, and each bidder's."""
+    if table.find(auction_column):
+        auction, auctions = _labelled(table, auction_column)
+    else:
+        auction = np.arange(len(table)) // bidders
+        auctions = (np.arange(auction[-1] + 1) + 1).astype(object)
+    sizes = np.bincount(auction)
     if (sizes != bidders).any():
         wrong = int((sizes != bidders).argmax())
-        raise InputError(f"auction {names[wrong]} has {sizes[wrong]} rows, but the mechanism has {bidders} bidders")
-    rows = np.argsort(numbers, kind="stable").reshape(-1, bidders)
-    bidder = np.empty(count, dtype=object)
-    bidder[rows] = np.arange(bidders)
-    if table.find(bidder_column):
-        bidder = table.text(bidder_column).to_numpy()
-        seats, seen = pd.factorize(bidder)
-        if (repeated := pd.DataFrame({"auction": numbers, "seat": seats}).duplicated()).any():
-            raise InputError(f"row {table.cells.index[int(repeated.argmax())]}: this bidder is in the auction twice")
-        if len(seen) == bidders:  # The same bidders throughout keep their seats, in whatever order rows come.
-            if all(name.isdecimal() for name in seen):
-                seats = np.argsort(np.argsort([int(name) for name in seen]))[seats]
-            rows = np.lexsort([seats, numbers]).reshape(-1, bidders)
-    return rows, pd.DataFrame({"auction": auction.to_numpy()[rows.ravel()], "bidder": bidder[rows.ravel()]})
+        raise InputError(
+            f"{table.path}: auction {auctions[wrong]!r:.40} has {sizes[wrong]} row{'s' * int(sizes[wrong] > 1)}, "
+            f"but the mechanism needs {bidders}: one for each bidder"
+        )
+    rows = np.argsort(auction, kind="stable").reshape(-1, bidders)
+    if not table.find(bidder_column):
+        return rows, auctions, np.broadcast_to(np.arange(bidders).astype(object), rows.shape)
+    bidder, names = _labelled(table, bidder_column)
+    seats = bidder
+    if len(names) == bidders and all(name.isdecimal() for name in names):
+        seats = np.argsort(np.argsort(names.astype(float)))[bidder]
+    by_seat = np.take_along_axis(rows, np.argsort(seats[rows], axis=1, kind="stable"), axis=1)
+    if len(repeats := by_seat[:, 1:][np.diff(bidder[by_seat]) == 0]):
+        raise table.error(int(repeats.min()), bidder_column, "is in this auction twice")
+    if len(names) == bidders:  # The same bidders throughout keep their seats, in whatever order rows come.
+        rows = by_seat
+    return rows, auctions, names[bidder[rows]]
+
+
+def _labelled(table: Table, column: str) -> tuple[Ints, Cells]:
+    codes, labels = table.labels(column)
+    if (empty := labels == "").any():
+        raise table.error(int(empty[codes].argmax()), column, "is empty")
+    return codes, labels

@@ -1,8 +1,8 @@
 """A column of text that stays small and quick at ten million cells."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress
 
 from mechopt.formulations.arrays import Bools
 
@@ -24,24 +24,17 @@ class Column:
             text = "\n".join(cell.replace("\n", "\0") for cell in cells)
         return cls((text,) if cells else ())
 
-    @classmethod
-    def chain(cls, columns: Iterable["Column"]) -> "Column":
-        return cls(tuple(piece for column in columns for piece in column.pieces))
-
     def runs(self) -> Iterator[list[str]]:
         for piece in self.pieces:
             cells = piece.split("\n")
             yield [cell.replace("\0", "\n") for cell in cells] if "\0" in piece else cells
 
     def cells(self) -> list[str]:
-        cells = []
-        for run in self.runs():
-            cells += run
-        return cells
+        return list(chain.from_iterable(self.runs()))
 
     def take(self, keep: Bools) -> "Column":
         flags = iter(keep.tolist())
-        return Column.chain(Column.of(list(compress(run, flags))) for run in self.runs())
+        return Column(tuple(piece for run in self.runs() for piece in Column.of(list(compress(run, flags))).pieces))
 
     def holds(self, text: str) -> bool:
         return any(text in piece for piece in self.pieces)

@@ -5,35 +5,35 @@ import gzip
 import io
 import re
 import unicodedata
-import warnings
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from array import array
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from difflib import get_close_matches
-from itertools import islice
+from itertools import chain, compress, count, islice, zip_longest
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from mechopt.files.column import Column
 from mechopt.files.numerals import is_number
-from mechopt.formulations.arrays import Bools, Ints
-from mechopt.formulations.errors import InputError, TooLargeError, suggestion
+from mechopt.formulations.arrays import Ints
+from mechopt.formulations.errors import InputError, TooLargeError, require_count, suggestion
 
 MAX_CHARACTERS = 1 << 32
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 20_000
+MAX_LINE = 1_000_000
 
 _SEPARATORS = ("\t", ";", "|", ",")
 _LINES_ABOVE_HEADER = 50
-_HEAD_CHARACTERS = 1_000_000
-_CELLS_AT_ONCE = 1 << 20
+_ROWS_AT_ONCE = 256  # Few enough to be freed before the garbage collector looks at them, which would treble the time.
 _SUMMARY = r"((grand |sub-?)?totals?|sum|mean|average):?"
+_OPEN_QUOTE = "a quotation mark is left open, and takes in the rows below it"
 
-Cells = NDArray[np.object_]
+Rows = list[list[str]]
 
 
 class Grid(NamedTuple):
@@ -51,135 +51,99 @@ def column_key(name: str) -> str:
 
 
 def read_grid(path: Path, wanted: Sequence[str], width: int, encoding: str, only: Sequence[str] | None) -> Grid:
-    """Read a piece at a time, keeping every column or `only` those named."""
+    """Read a few rows at a time, keeping every column or `only` those named."""
     if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
         raise InputError("is a workbook; save the sheet as CSV")
-    with (
-        _parsing(encoding),
-        (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file,
-    ):
-        source = _Source(file)
-        separator, header_row, header = _find_header(source.head, wanted, width)
-        if len(header) > MAX_COLUMNS:
-            raise TooLargeError(f"a table may have at most {MAX_COLUMNS:,} columns")
-        keys = set(map(column_key, header if only is None else only))
-        kept: dict[int, list[Column]] = {k: [] for k, name in enumerate(header) if column_key(name) in keys}
-        rows: list[Ints] = []
-        last: list[tuple[int, list[str]]] = []
-        for piece in pd.read_csv(
-            source,
-            sep=separator,
-            header=None,
-            names=range(len(header) + 1),
-            index_col=False,
-            skiprows=header_row + 1,
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            chunksize=_CELLS_AT_ONCE // len(header),
-            low_memory=False,
-        ):
-            numbers, cells = piece.index.to_numpy() + header_row + 2, piece.to_numpy()
-            if numbers.max(initial=0) > MAX_ROWS:
-                raise TooLargeError(f"a table may have at most {MAX_ROWS:,} rows")
-            _require_fit(cells, numbers, separator, source.quoted)
-            filled = _filled(cells)
-            for position, parts in kept.items():
-                parts.append(Column.of(list(map(str.strip, cells[filled, position].tolist()))))
-            rows.append(numbers[filled])
-            last = [*last, *((numbers[k], cells[k].tolist()) for k in np.flatnonzero(filled)[-5:])][-5:]
+    blocks = _blocks(path, encoding)
+    head = next(blocks, "").removeprefix("\ufeff")
+    separator, header_row, header = _find_header(head, wanted, width)
+    require_count("the number of columns", len(header), MAX_COLUMNS)
+    keys = set(map(column_key, header if only is None else only))
+    pieces: dict[int, list[str]] = {k: [] for k, name in enumerate(header) if column_key(name) in keys}
+    numbers, last = array("i"), deque[list[str]](maxlen=5)
+    for first, rows in _batches(chain([head], blocks), separator, header_row + 1, len(header)):
+        texts = list(map(str.strip, map("".join, rows)))
+        numbers.extend(compress(count(first), texts))
+        if rows := list(compress(rows, texts)):
+            cells = list(zip_longest(*rows, header, fillvalue=""))  # The header pads short rows.
+            for position, column in pieces.items():
+                column.extend(Column.of(list(map(str.strip, cells[position][:-1]))).pieces)
+            last.extend(rows[-5:])
     if not last:
         raise InputError("there are no rows below the header")
-    for row, labels in last:
-        if summary := [label for label in labels if re.fullmatch(_SUMMARY, label.strip(), re.IGNORECASE)]:
-            raise InputError(f"row {row} is labelled {summary[0]!r}, so it is a summary and not data; delete it")
-    columns = {position: Column.chain(parts) for position, parts in kept.items()}
-    named = [position for position, column in columns.items() if header[position] or any(column.cells())]
-    names = [header[position] or f"column {position + 1}" for position in named]
-    return Grid(names, [columns[position] for position in named], np.concatenate(rows), separator)
+    for number, row in zip(numbers[-5:], last, strict=True):
+        if summary := [label for label in row if re.fullmatch(_SUMMARY, label.strip(), re.IGNORECASE)]:
+            raise InputError(f"row {number} is labelled {summary[0]!r}, so it is a summary and not data; delete it")
+    named = [k for k, column in pieces.items() if header[k] or any(map(str.strip, column))]
+    names = [header[k] or f"column {k + 1}" for k in named]
+    return Grid(names, [Column(tuple(pieces[k])) for k in named], np.asarray(numbers), separator)
 
 
-class _Source(io.TextIOBase):
-    """A file whose `head` can be looked at before it is read, and whose size is watched: gzip hides it."""
-
-    def __init__(self, file: IO[Any]) -> None:
-        self._file, self._characters, self.quoted = file, 0, False
-        self.head = self._more().removeprefix("\ufeff")
-        self._unread = io.StringIO(self.head)
-
-    def read(self, size: int | None = -1, /) -> str:
-        if text := self._unread.read(size):
-            return text
-        self._unread = io.StringIO(self._more())
-        return self._unread.read(size)
-
-    def _more(self) -> str:
-        text: str = self._file.read(_HEAD_CHARACTERS)
-        self._characters += len(text)
-        self.quoted |= '"' in text
-        if self._characters > MAX_CHARACTERS:
-            raise TooLargeError(f"a table may have at most {MAX_CHARACTERS:,} characters")
-        if len(text) == _HEAD_CHARACTERS and "\n" not in text:
-            raise TooLargeError(f"a line may have at most {_HEAD_CHARACTERS:,} characters")
-        if "\0" in text:  # pandas would end the cell there.
-            raise InputError('holds zero bytes; it is damaged, or needs its encoding named (encoding = "utf-16")')
-        return text
-
-
-def _filled(cells: Cells) -> Bools:
-    """Which rows hold any text. The first column settles nearly all of them."""
-    empty = np.arange(len(cells))
-    for column in cells.T:
-        empty = empty[~np.fromiter(map(str.strip, column[empty].tolist()), dtype=bool, count=len(empty))]
-    filled = np.ones(len(cells), dtype=bool)
-    filled[empty] = False
-    return filled
-
-
-def _require_fit(cells: Cells, numbers: Ints, separator: str, quoted: bool) -> None:
-    """No row spills into the spare last column, and no stray pair of quotes has swallowed the rows between them."""
-    if "".join(cells[:, -1].tolist()).strip():
-        row = numbers[_filled(cells[:, -1:]).argmax()]
-        raise InputError(f"row {row}: more cells than the header has; quote any number that contains {separator!r}")
-    for position, column in enumerate(cells.T[:-1] if quoted else ()):
-        if "\n" in "".join(column.tolist()):
-            for row, cell in zip(numbers, column, strict=True):
-                counts = [line.count(separator) for line in cell.split("\n")]
-                if len(counts) > 1 and (counts[0], counts[-1]) == (cells.shape[1] - 2 - position, position):
-                    raise InputError(f"row {row}: a quotation mark is left open, and takes in the rows below it")
-
-
-@contextmanager
-def _parsing(encoding: str) -> Iterator[None]:
+def _blocks(path: Path, encoding: str) -> Iterator[str]:
+    """The text in runs of whole lines. Its size is counted as it comes, since gzip hides it."""
+    characters = 0
     try:
-        # pandas only warns when it drops the surplus cells of a first row.
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            yield
-    except pd.errors.ParserWarning:
-        raise InputError("the first row below the header has more cells than the header") from None
-    except pd.errors.ParserError as error:
-        detail = re.sub(r"Expected \d+ fields in line (\d+), saw \d+", r"row \1 has more cells", str(error))
-        detail = detail.replace("EOF inside string starting at", "a quotation mark is left open after")
-        raise InputError(f"the rows do not fit the header: {detail.split('error: ')[-1].strip()}") from None
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file:
+            while text := file.read(MAX_LINE) + (rest := file.readline(MAX_LINE)):
+                characters += len(text)
+                if characters > MAX_CHARACTERS or len(rest) == MAX_LINE:
+                    raise TooLargeError(f"a table may have {MAX_CHARACTERS:,} characters, and a line {MAX_LINE:,}")
+                if "\0" in text:
+                    raise InputError('holds zero bytes; it is damaged, or needs its encoding (encoding = "utf-16")')
+                yield text
     except UnicodeError:
         raise InputError(
             f'is not {encoding} text; name its encoding (such as encoding = "cp1252" or "utf-16", or --encoding)'
         ) from None
-    except (LookupError, zlib.error) as error:
-        raise InputError(str(error)) from None
+    except LookupError:
+        raise InputError(f'unknown encoding {encoding!r}; try "utf-8", "cp1252" or "utf-16"') from None
+    except (zlib.error, gzip.BadGzipFile, EOFError):
+        raise InputError("is not a whole gzip file; it is damaged, cut short or not compressed") from None
+
+
+def _batches(blocks: Iterable[str], separator: str, skip: int, width: int) -> Iterator[tuple[int, Rows]]:
+    """Runs of rows that fit a header of `width` cells, each with the number of its first row."""
+    # The empty line at the end comes back as an empty row, unless an open quotation takes it in.
+    lines = chain(chain.from_iterable(map(io.StringIO, blocks)), ["\n"])
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    below, first, line = islice(reader, skip, None), skip + 1, skip
+    final: list[str] = []
+    try:
+        while rows := list(islice(below, _ROWS_AT_ONCE)):
+            if reader.line_num - line > len(rows) or max(map(len, rows)) > width:
+                rows = [_fitted(row, number, separator, width) for number, row in enumerate(rows, first)]
+            yield first, rows
+            first, line, final = first + len(rows), reader.line_num, rows[-1]
+            if first > MAX_ROWS + 2:
+                raise TooLargeError(f"a table may have at most {MAX_ROWS:,} rows")
+    except csv.Error:
+        raise InputError(f"a cell in or below row {first} is far too long, or {_OPEN_QUOTE}") from None
+    if final:
+        raise InputError(f"row {first - 1}: {_OPEN_QUOTE}")
+
+
+def _fitted(row: list[str], number: int, separator: str, width: int) -> list[str]:
+    """No cell lies beyond the header, and no stray pair of quotes has swallowed the rows between them."""
+    if "".join(row[width:]).strip():
+        raise InputError(f"row {number}: more cells than the header has; quote any number that contains {separator!r}")
+    for position, cell in enumerate(row):
+        if "\n" in cell:
+            start, *_, end = cell.split("\n")
+            if (start.count(separator), end.count(separator)) == (width - 1 - position, position):
+                raise InputError(f"row {number}: {_OPEN_QUOTE}")
+    return row[:width]
 
 
 def _find_header(text: str, columns: Sequence[str], width: int) -> tuple[str, int, list[str]]:
     """The separator, and the header's position and names. The separator is the one that gives the most names."""
     wanted = set(map(column_key, columns))
-    found, seen = [], []
+    found, seen, lines = [], [], io.StringIO(text)
     for separator in _SEPARATORS:
-        try:
-            lines = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-            rows = [[cell.strip() for cell in row] for row in islice(lines, _LINES_ABOVE_HEADER)]
-        except csv.Error:
-            continue
+        lines.seek(0)
+        rows: Rows = []
+        with suppress(csv.Error):  # With the wrong separator, a long line is one overlong cell.
+            for row in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), _LINES_ABOVE_HEADER):
+                rows.append(list(map(str.strip, row)))
         rows_with_text = [position for position, row in enumerate(rows) if any(row)]
         for position, below in zip(rows_with_text, [*rows_with_text[1:], None], strict=False):
             row = rows[position]

@@ -7,15 +7,26 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from mechopt.formulations.errors import InputError, TooLargeError, located
+from mechopt.formulations.errors import InputError, TooLargeError, located, printable
 
 PathLike = str | os.PathLike[str]
 
 
 @contextmanager
+def one_line_errors() -> Iterator[None]:
+    """Messages quote files, which may hold any characters at any length."""
+    try:
+        yield
+    except InputError as error:
+        text = str(error)
+        text = text if len(text) <= 800 else f"{text[:450]} ... {text[-300:]}"
+        raise type(error)(printable(text)) from error.__cause__
+
+
+@contextmanager
 def reading(path: Path, limit: int | None = None) -> Iterator[None]:
     """Name the file in every error. `limit` is in bytes."""
-    with located(path):
+    with one_line_errors(), located(path):
         try:
             if limit is not None and (size := path.stat().st_size) > limit:
                 raise TooLargeError(f"the file has {size:,} bytes; the limit is {limit:,}")

@@ -59,5 +59,5 @@ def read_as(column: Column, mark: str) -> Floats:
         text = _misspelt(mark).sub("nan", piece)
         if not _PLAIN.fullmatch(text):
             text = re.sub(rf"{_CURRENCY}|[{_GROUPING})]", "", text).replace("(", "-").replace("\u2212", "-")
-        parts.append(np.array(text.replace(_other(mark), "").replace(",", ".").split("\n"), dtype=float))
+        parts.append(np.fromstring(text.replace(_other(mark), "").replace(",", "."), sep="\n"))
     return np.concatenate(parts)

@@ -1,29 +1,39 @@
 """The one reader of tables, and the one writer."""
 
+import csv
+import io
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, count
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
 from mechopt.files import numerals
 from mechopt.files.column import Column
-from mechopt.files.delimited import MAX_CHARACTERS, Cells, Grid, read_grid
+from mechopt.files.delimited import MAX_CHARACTERS, Grid, read_grid
 from mechopt.files.delimited import column_key as column_key
 from mechopt.files.disk import PathLike, reading, replacing
-from mechopt.formulations.arrays import Bools, Floats, Ints
+from mechopt.formulations.arrays import Bools, Floats, Ints, chunks
 from mechopt.formulations.errors import InputError, suggestion
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 DecimalMark = Literal[".", ","]
+Cells = NDArray[np.object_]
 
 _AMBIGUOUS = 'is ambiguous; set the decimal mark (decimal = "." or ",", or --decimal)'
+_SIGNS = "-=+@\uff1d\uff0b\uff0d\uff20"
+_RISKY = re.compile(f"[{_SIGNS}\r]")
 # A spreadsheet that expects another separator starts a new cell at a semicolon, tab or line break too.
-_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@\uff1d\uff0b\uff0d\uff20])")
+_FORMULA = re.compile(rf'(^|[;\t\n])(?=[\s"]*[{_SIGNS}])')
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,25 +51,21 @@ class Table:
     def columns(self) -> list[str]:
         return list(self.grid.names)
 
-    @cached_property
-    def cells(self) -> pd.DataFrame:
-        """Indexed by row number in the file. On a large table this is slow; `len`, `labels` and `numbers` are not."""
-        columns = {position: column.cells() for position, column in enumerate(self.grid.columns)}
-        return pd.DataFrame(columns, index=self.grid.rows, dtype=str).set_axis(self.columns, axis=1)
-
     def find(self, name: str) -> str | None:
-        matches = [column for column in self.columns if column_key(column) == column_key(name)]
+        """The header's own spelling of a name."""
+        matches = self._spellings.get(column_key(name), [])
         if len(matches) > 1:
-            raise InputError(f"{self.path}: {len(matches)} columns are named {name!r}")
+            raise InputError(f"{self.path}: {len(matches)} columns are named {name!r}; rename all but one")
         return matches[0] if matches else None
 
-    def text(self, name: str) -> "pd.Series[str]":
-        return pd.Series(self._column(name).cells(), index=self.grid.rows, dtype=str, name=self.find(name))
+    def text(self, name: str) -> Cells:
+        return np.array(self._column(name).cells(), dtype=object)
 
     def labels(self, name: str) -> tuple[Ints, Cells]:
         """A code for each row, and the distinct cells that the codes stand for, in order of first appearance."""
-        codes, distinct = pd.factorize(np.array(self._column(name).cells(), dtype=object))
-        return codes, np.asarray(distinct)
+        seen: dict[str, int] = defaultdict(count().__next__)
+        codes = np.fromiter(map(seen.__getitem__, chain.from_iterable(self._column(name).runs())), np.int64, len(self))
+        return codes, np.array(list(seen), dtype=object)
 
     def error(self, position: int, name: str, cause: str) -> InputError:
         """An error that names the cell in the row at `position`."""
@@ -81,7 +87,7 @@ class Table:
         """Which rows hold one of the values, whatever its case, spacing or spelling as a number. Each must occur."""
         codes, distinct = self.labels(name)
         keys = np.array([_cell_key(cell) for cell in distinct], dtype=object)
-        readings = self._readings(Column.of(distinct.tolist()))
+        readings = [read[0] for read in self._readings([Column.of(distinct.tolist())]).values()]
         found = np.zeros(len(distinct), dtype=bool)
         for value in wanted if isinstance(wanted, list | tuple) else [wanted]:
             if isinstance(value, dict | list):
@@ -104,27 +110,22 @@ class Table:
         """
         columns = [self._column(name) for name in names]
 
-        def read(mark: str) -> Floats:
-            return np.array([numerals.read_as(column, mark) for column in columns])
-
         def require_none(bad: Bools, cause: str) -> None:
             if bad.any():
                 column, row = divmod(int(bad.argmax()), len(self))
                 raise self.error(row, names[column], cause)
 
-        mark, *others = self._marks(columns)
-        numbers = read(mark)
-        if others and np.isnan(numbers).any() and np.isnan(other := read(others[0])).sum() < np.isnan(numbers).sum():
-            mark, numbers, others = others[0], other, []
+        (mark, numbers), *others = self._readings(columns).items()
         unread = np.isnan(numbers)
         for row, column in zip(unread, columns, strict=True):
             if blanks and row.any():
                 row[row.copy()] = [not numerals.is_blank(cell) for cell in column.take(row).cells()]
         require_none(unread, f"is not a number with {mark!r} as the decimal mark")
-        if others and all(numerals.all_fit(column, others[0]) for column in columns):
-            require_none((read(others[0]) != numbers) & ~np.isnan(numbers), _AMBIGUOUS)
+        for _, other in others:
+            require_none((other != numbers) & ~np.isnan(numbers), _AMBIGUOUS)
         require_none(np.isinf(numbers), "is infinite")
-        require_none((numbers < 0) & (not signed), "is negative")
+        if not signed:
+            require_none(numbers < 0, "is negative")
         if len(signs := sorted(set().union(*map(numerals.currencies, columns)))) > 1:
             raise InputError(f"{self.path}: the amounts are in {' and '.join(signs)}; convert them to one currency")
         return numbers.T
@@ -134,22 +135,24 @@ class Table:
             raise InputError(f"{self.path}: no column is named {name!r}; {suggestion(name, self.columns)}")
         return self.grid.columns[self.grid.names.index(column)]
 
-    def _marks(self, columns: list[Column]) -> list[str]:
-        """The decimal marks that these cells may have, the likelier first."""
-        if self.decimal:
-            return [self.decimal]
-        commas = any(column.holds(",") for column in columns)
-        # In a comma-separated file a point is a decimal mark. Anywhere else, 1.234 and 1,234 can mean two things.
-        if not commas and self.grid.separator == ",":
-            return ["."]
-        start = Column(tuple(piece[:5000].rpartition("\n")[0] for column in columns for piece in column.pieces[:1]))
-        return sorted(numerals.MARKS, key=lambda mark: not numerals.all_fit(start, mark))
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings = defaultdict(list)
+        for name in self.grid.names:
+            spellings[column_key(name)].append(name)
+        return spellings
 
-    def _readings(self, cells: Column) -> list[Floats]:
-        """Cells that need not all be numbers, under each of the marks that fit the most of them."""
-        readings = [numerals.read_as(cells, mark) for mark in self._marks([cells])]
-        fewest = min(np.isnan(reading).sum() for reading in readings)
-        return [reading for reading in readings if np.isnan(reading).sum() == fewest]
+    def _readings(self, columns: list[Column]) -> dict[str, Floats]:
+        """(columns, rows) of numbers or NaN, under each of the decimal marks that fit the most cells."""
+        # In a comma-separated file a point is a decimal mark. Anywhere else, 1.234 and 1,234 can mean two things.
+        doubtful = "," if self.grid.separator == "," else ",."
+        marks: Sequence[str] = self.decimal or "."
+        if not self.decimal and any(column.holds(mark) for column in columns for mark in doubtful):
+            fitting = [mark for mark in numerals.MARKS if all(numerals.all_fit(column, mark) for column in columns)]
+            marks = fitting or numerals.MARKS
+        readings = {mark: np.array([numerals.read_as(column, mark) for column in columns]) for mark in marks}
+        unread = {mark: np.isnan(reading).sum() for mark, reading in readings.items()}
+        return {mark: reading for mark, reading in readings.items() if unread[mark] == min(unread.values())}
 
 
 def _cell_key(cell: str) -> str:
@@ -175,19 +178,31 @@ def read_table(
         return Table(path, read_grid(path, columns, width, encoding, [*columns, *optional] if only else None), decimal)
 
 
-def csv_text(table: pd.DataFrame) -> str:
-    """The table as CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
-
-    def inert(cell: object) -> object:
-        if not isinstance(cell, str):
-            return cell
-        text = cell.replace("\r\n", "\n").replace("\r", "\n")  # A bare return would not be quoted.
-        return _FORMULA.sub(r"\1'", text)
-
-    safe = table.apply(lambda column: column if column.dtype.kind in "biuf" else column.map(inert))
-    return pd.DataFrame(safe).rename(columns=inert).to_csv(index=False, lineterminator="\n")
+def csv_text(columns: Sequence[tuple[Any, NDArray[Any]]]) -> str:
+    """Named arrays as CSV, a row for each entry. Text that a spreadsheet would run gets an apostrophe before it."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(_inert(name) for name, _ in columns)
+    for part in chunks(columns[0][1].size if columns else 0, len(columns), 1 << 16):
+        writer.writerows(zip(*(_fields(array.flat[part]) for _, array in columns), strict=True))
+    return text.getvalue()
 
 
-def write_csv(table: pd.DataFrame, path: PathLike) -> None:
+def _fields(cells: NDArray[Any]) -> Any:
+    if cells.dtype.kind not in "iuf":
+        texts = cells.tolist()
+        return map(_inert, texts) if _RISKY.search("".join(map(str, texts))) else texts
+    distinct, position = np.unique(cells + 0, return_inverse=True)  # Spelling is slow, and -0.0 is ugly.
+    return np.array(list(map(str, distinct.tolist())), dtype=object)[position].tolist()
+
+
+def _inert(cell: Any) -> Any:
+    if not isinstance(cell, str) or not _RISKY.search(cell):
+        return cell
+    return _FORMULA.sub(r"\1'", re.sub(r"\r\n?", "\n", cell))  # A bare return would not be quoted.
+
+
+def write_csv(table: "pd.DataFrame", path: PathLike) -> None:
+    text = csv_text([(name, column.to_numpy(dtype=object, na_value=None)) for name, column in table.items()])
     with replacing(path) as draft:
-        draft.write_text(csv_text(table), encoding="utf-8")
+        draft.write_text(text, encoding="utf-8")

@@ -65,7 +65,7 @@ def test_run_seats_bids_however_the_file_orders_them(cli, text):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("auction,a,b\n1,1,1\n1,1,1\n2,1,1\n", "auction 2 has 1 rows"),
+        ("auction,a,b\n1,1,1\n1,1,1\n2,1,1\n", "auction '2' has 1 row"),
         ("a,b,c\n1,1,1\n1,1,1\n", "each of 2 items"),
         ("1,1\n2,2\n", "no header"),
         ("bidder,a,b\nx,1,1\nx,2,2\n", "twice"),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import mechopt as mo
 from mechopt.files import delimited, numerals
 from mechopt.files.column import Column
-from mechopt.files.tables import csv_text, read_table
+from mechopt.files.tables import read_table, write_csv
 from tests.support.problems import ROOT
 
 OMIE = ROOT.parent / "shared" / "data" / "omie" / "OfferAndDemandCurve_1_20090102.TXT"
@@ -70,11 +70,11 @@ def test_a_cell_may_span_lines(table):
 
 
 def test_pieces_join_up(table, monkeypatch):
-    monkeypatch.setattr(delimited, "_CELLS_AT_ONCE", 8)
-    monkeypatch.setattr(delimited, "_HEAD_CHARACTERS", 40)
+    monkeypatch.setattr(delimited, "_ROWS_AT_ONCE", 4)
+    monkeypatch.setattr(delimited, "MAX_LINE", 40)
     lines = [f"{row};{row}.000" if row % 7 else "" for row in range(2, 60)]
     sheet = table("\n".join(["id;bid", *lines, "60;0,5"]))
-    assert sheet.cells.index.tolist() == sheet.numbers(["id"]).ravel().tolist()
+    assert sheet.grid.rows.tolist() == sheet.numbers(["id"]).ravel().tolist()
     assert sheet.numbers(["bid"])[[0, -1], 0].tolist() == [2000, 0.5]
     for row in range(2, 12):
         for surplus in (";9", ";9;9", ";;9"):
@@ -86,7 +86,7 @@ def test_pieces_join_up(table, monkeypatch):
 def test_limits_hold_inside_gzip(table, monkeypatch, limit):
     monkeypatch.setattr(delimited, limit, 1)
     with pytest.raises(mo.TooLargeError):
-        table(gzip.compress(b"id,bid\n1,2\n3,4\n"), "t.csv.gz")
+        table(gzip.compress(b"id,bid\n1,2\n3,4\n5,6\n"), "t.csv.gz")
 
 
 SHOPS = "Shop;hour;code;bid\nNorth  End;1;12345678901234567891;1\nnorth end;2,0;12345678901234567892;2\nSouth;02;x;3\n"
@@ -122,12 +122,16 @@ def test_a_doubtful_filter_is_refused(table, text, conditions, message):
 
 
 @pytest.mark.parametrize("separator", ",;\t")
-def test_written_text_starts_no_formula_whatever_the_separator_expected(separator):
+def test_written_text_starts_no_formula_whatever_the_separator_expected(separator, tmp_path):
+    def csv_text(frame):
+        write_csv(frame, tmp_path / "out.csv")
+        return (tmp_path / "out.csv").read_text()
+
     texts = ["=1+1", " @SUM(A1)", "-2", "a;=1", "a\t+1", "a\r=1", 'a;"=1']
     written = csv_text(pd.DataFrame({"=name": texts, "number": 1.5}))
     cells = [cell for row in csv.reader(io.StringIO(written), delimiter=separator) for cell in row]
     assert [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))] == []
-    assert csv_text(pd.DataFrame({"x": [-1.5], "y": ["a-b"]})) == "x,y\n-1.5,a-b\n"
+    assert csv_text(pd.DataFrame({"x": [-1.5], "y": ["a-b"], "z": [np.nan]})) == "x,y,z\n-1.5,a-b,\n"
 
 
 @pytest.mark.skipif(not OMIE.exists(), reason="needs the public data")
