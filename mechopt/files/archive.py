@@ -40,18 +40,21 @@ def read_archive(source: PathLike, kind: str) -> Any:
                 if metadata.get("mechopt") != kind:
                     raise InputError(f"is not a {kind} saved by mechopt")
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        except (SafetensorError, TypeError):
-            raise InputError(f"is not a {kind} saved by mechopt, or is cut short") from None
-        if metadata.get("version") != str(FORMAT_VERSION):
-            raise InputError(f"has format version {metadata.get('version')}, which needs a newer mechopt")
-        if metadata.get("sha256") != _digest(metadata.get("content", ""), arrays):
+        except (SafetensorError, TypeError, AttributeError, ValueError):  # The last three are arrays that NumPy lacks.
+            raise InputError(f"is not a {kind} saved by mechopt, or is damaged or cut short") from None
+        if (version := metadata.get("version")) != str(FORMAT_VERSION):
+            raise InputError(f"has format version {version!s:.20}, so it needs a newer mechopt or is damaged")
+        if metadata.get("sha256") != _digest(text := metadata.get("content", ""), arrays):
             raise InputError("is damaged: its checksum does not match")
-        return json.loads(metadata["content"], object_hook=lambda d: arrays[d["$array"]] if "$array" in d else d)
+        try:
+            return json.loads(text, object_hook=lambda part: arrays[part["$array"]] if "$array" in part else part)
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise InputError("is damaged: its description of the arrays cannot be read") from None
 
 
 def _digest(text: str, arrays: dict[str, Any]) -> str:
     digest = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name}{array.dtype.str}{array.shape}".encode())
-        digest.update(array.tobytes())
+        digest.update(array.ravel())
     return digest.hexdigest()

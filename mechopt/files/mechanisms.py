@@ -1,74 +1,102 @@
 """Saved mechanisms, and mechanisms in a user's own Python file."""
 
 import sys
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+
+import numpy as np
 
 from mechopt.files.archive import read_archive, write_archive
+from mechopt.files.coherence import is_coherent
 from mechopt.files.disk import PathLike, reading
-from mechopt.formulations.errors import InputError, suggestion
-from mechopt.formulations.mechanisms.affine import AffineMaximiser, SideBySide
-from mechopt.formulations.mechanisms.assignment import AssignmentAuction
+from mechopt.formulations.arrays import Bools, Floats, Ints
+from mechopt.formulations.errors import InputError, located, suggestion
 from mechopt.formulations.mechanisms.base import Mechanism
-from mechopt.formulations.mechanisms.menus import LotteryMenus
-from mechopt.formulations.mechanisms.neural import NeuralAuction
-from mechopt.formulations.mechanisms.posted import PostedPrices
-from mechopt.formulations.mechanisms.scoring import ScoreAuction
-from mechopt.formulations.mechanisms.table import TableMechanism
-from mechopt.formulations.mechanisms.tariffs import TariffMenus
-from mechopt.formulations.offloading.maximiser import AssignmentMaximiser
-from mechopt.formulations.offloading.menus import SequentialMenus
-from mechopt.formulations.offloading.network import OffloadingNetwork
-from mechopt.formulations.offloading.table import OffloadingTable
 
-# These names, and each class's fields, are the file format.
-KINDS: dict[str, type[Mechanism]] = {
-    "affine-maximiser": AffineMaximiser,
-    "assignment": AssignmentAuction,
-    "lottery-menus": LotteryMenus,
-    "neural": NeuralAuction,
-    "offloading-maximiser": AssignmentMaximiser,
-    "offloading-menus": SequentialMenus,
-    "offloading-network": OffloadingNetwork,
-    "offloading-table": OffloadingTable,
-    "posted-prices": PostedPrices,
-    "scores": ScoreAuction,
-    "side-by-side": SideBySide,
-    "table": TableMechanism,
-    "tariffs": TariffMenus,
+# These names, and each class's fields, are the file format. A class is imported only when a file holds one.
+KINDS = {
+    "affine-maximiser": "mechopt.formulations.mechanisms.affine:AffineMaximiser",
+    "assignment": "mechopt.formulations.mechanisms.assignment:AssignmentAuction",
+    "lottery-menus": "mechopt.formulations.mechanisms.menus:LotteryMenus",
+    "neural": "mechopt.formulations.mechanisms.neural:NeuralAuction",
+    "offloading-maximiser": "mechopt.formulations.offloading.maximiser:AssignmentMaximiser",
+    "offloading-menus": "mechopt.formulations.offloading.menus:SequentialMenus",
+    "offloading-network": "mechopt.formulations.offloading.network:OffloadingNetwork",
+    "offloading-table": "mechopt.formulations.offloading.table:OffloadingTable",
+    "posted-prices": "mechopt.formulations.mechanisms.posted:PostedPrices",
+    "scores": "mechopt.formulations.mechanisms.scoring:ScoreAuction",
+    "side-by-side": "mechopt.formulations.mechanisms.affine:SideBySide",
+    "table": "mechopt.formulations.mechanisms.table:TableMechanism",
+    "tariffs": "mechopt.formulations.mechanisms.tariffs:TariffMenus",
 }
+_KIND_OF = {home: kind for kind, home in KINDS.items()}
+_NUMPY_KINDS: dict[Any, str] = {Floats: "fi", Ints: "i", Bools: "b", float: "fi", int: "i", bool: "b"}
 
 
 def save_mechanism(mechanism: Mechanism, path: PathLike) -> None:
     """Write a mechanism that a solver or a model returned. A failed write leaves any earlier file as it was."""
-    if type(mechanism) not in KINDS.values():
-        raise InputError(f"only mechopt's own mechanisms can be saved, not {type(mechanism).__name__}")
-    write_archive(path, "mechanism", _encoded(mechanism))
+    write_archive(path, "mechanism", _encoded_mechanism(mechanism))
 
 
 def load_mechanism(path: PathLike) -> Mechanism:
     """Read what `save_mechanism` or `solve --out` wrote."""
     content = read_archive(path, "mechanism")
-    try:
-        mechanism: Mechanism = _decoded(content)
-    except (KeyError, TypeError):
-        raise InputError(f"{path}: holds a kind of mechanism that needs a newer mechopt") from None
-    return mechanism
+    with located(path):
+        return _decoded_mechanism(content, Mechanism)
+
+
+def _encoded_mechanism(mechanism: Mechanism) -> dict[str, Any]:
+    if (kind := _KIND_OF.get(f"{type(mechanism).__module__}:{type(mechanism).__name__}")) is None:
+        raise InputError(f"only mechopt's own mechanisms can be saved, not {type(mechanism).__name__}")
+    return {"kind": kind, "fields": {f.name: _encoded(getattr(mechanism, f.name)) for f in fields(mechanism)}}
 
 
 def _encoded(value: Any) -> Any:
     if isinstance(value, Mechanism):
-        kind = next(name for name, cls in KINDS.items() if cls is type(value))
-        return {"kind": kind, "fields": {field.name: _encoded(getattr(value, field.name)) for field in fields(value)}}
+        return _encoded_mechanism(value)
     return list(map(_encoded, value)) if isinstance(value, tuple) else value
 
 
-def _decoded(value: Any) -> Any:
-    if isinstance(value, dict):
-        return KINDS[value["kind"]](**{name: _decoded(field) for name, field in value["fields"].items()})
-    return tuple(map(_decoded, value)) if isinstance(value, list) else value
+def _decoded_mechanism(content: Any, wanted: type[Mechanism]) -> Mechanism:
+    match content:
+        case {"kind": str(kind), "fields": dict(given)}:
+            if kind not in KINDS:
+                raise InputError(f"holds a mechanism of the kind {kind!r:.40}, which needs a newer mechopt")
+        case _:
+            raise InputError("is damaged: a mechanism is missing from it")
+    cls = resolve_name(KINDS[kind])
+    types = get_type_hints(cls)
+    if unknown := [name for name in given if name not in types]:
+        raise InputError(f"its mechanism has the field {unknown[0]!r:.40}, which needs a newer mechopt")
+    if missing := [field.name for field in fields(cls) if field.name not in given and field.default is MISSING]:
+        raise InputError(f"is damaged: the field {missing[0]!r} is missing")
+    mechanism = cls(**{name: _decoded(name, value, types[name]) for name, value in given.items()})
+    if not (isinstance(mechanism, wanted) and is_coherent(kind, mechanism)):
+        raise InputError(f"is damaged: the fields of its {kind} mechanism do not fit together")
+    return mechanism
+
+
+def _decoded(name: str, value: Any, wanted: Any) -> Any:
+    """`value` as the type that its field declares."""
+    if wanted in _NUMPY_KINDS:
+        if isinstance(value, int | float if wanted in (float, int, bool) else np.ndarray):
+            array = np.asarray(value)
+            if array.dtype.kind in _NUMPY_KINDS[wanted] and not np.isnan(array).any():
+                return value
+    elif get_origin(wanted) is UnionType:
+        return None if value is None else _decoded(name, value, get_args(wanted)[0])
+    elif get_origin(wanted) is tuple:
+        if isinstance(value, list):
+            return tuple(_decoded(name, part, get_args(wanted)[0]) for part in value)
+    elif issubclass(wanted, Mechanism):
+        return _decoded_mechanism(value, wanted)
+    elif isinstance(value, wanted):
+        return value
+    raise InputError(f"is damaged: the field {name!r} holds a value of the wrong sort")
 
 
 def find_mechanism(reference: str) -> Any:

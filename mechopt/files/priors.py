@@ -112,7 +112,8 @@ def _named(table: _NamedTable) -> Prior:
     name = {"normal": "norm", "lognormal": "lognorm", "exponential": "expon"}.get(name, name)
     require_choice("distribution", name, families)
     shapes = re.findall(r"\w+", families[name].shapes or "")
-    _require_keys(given, [*shapes, "loc", *["scale"] * isinstance(families[name], stats.rv_continuous)], shapes)
+    placing = ["loc", "scale"] if isinstance(families[name], stats.rv_continuous) else ["loc"]
+    _require_keys(given, [*shapes, *placing], shapes)
     return as_prior(families[name](**given))
 
 

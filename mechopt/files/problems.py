@@ -69,11 +69,18 @@ def parse_toml(text: str) -> dict[str, Any]:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1 if place else -1].strip()[:200]
         hint = next((f"; {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
-        raise InputError(f"is not valid TOML: {error}{f': {line[:80]}' * bool(place)}{hint}") from None
-    tables: list[Any] = [document]
-    for _ in range(MAX_DEPTH):
-        inner = (part.values() if isinstance(part, dict) else part for part in tables)
-        tables = [part for parts in inner for part in parts if isinstance(part, dict | list)]
-    if tables:
-        raise TooLargeError(f"tables and lists may be nested at most {MAX_DEPTH} deep")
+        shown = f": {line[:80]}" if place else ""
+        raise InputError(f"is not valid TOML: {error}{shown}{hint}") from None
+    _require_sane(document, MAX_DEPTH)
     return document
+
+
+def _require_sane(table: dict[str, Any] | list[Any], depth: int) -> None:
+    """TOML allows what no reader could use: nesting without end, and text that cannot be a file's name."""
+    if depth == 0:
+        raise TooLargeError(f"tables and lists may be nested at most {MAX_DEPTH} deep")
+    for part in table.values() if isinstance(table, dict) else table:
+        if isinstance(part, dict | list):
+            _require_sane(part, depth - 1)
+        elif isinstance(part, str) and "\0" in part:
+            raise InputError(f"the text {part!r:.60} holds a zero byte")

@@ -76,7 +76,7 @@ class Job:
         return _digest([self.case.digest, self.solver, self.seed, self.options, self.time_limit, self.memory_gb])
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
+        return json.dumps(asdict(self), default=str)  # A filter may hold a date, which it compares as text.
 
     @classmethod
     def from_json(cls, text: str) -> "Job":

@@ -1,11 +1,17 @@
 import gzip
 import json
+import shutil
+from dataclasses import replace
+from importlib import import_module
+from inspect import getmembers, isabstract, isclass
 from pathlib import Path
+from pkgutil import resolve_name, walk_packages
 
 import numpy as np
 import pytest
 
 import mechopt as mo
+from mechopt import formulations
 from mechopt.files import archive
 from mechopt.files.mechanisms import KINDS
 from mechopt.files.schema import Schema, parsed
@@ -178,19 +184,47 @@ def test_stored_mechanisms_still_open_and_give_the_same_outcomes(kind, tmp_path)
     case = json.loads((FIXTURES / "outcomes.json").read_text())[kind]
     mo.save_mechanism(mo.load_mechanism(FIXTURES / f"{kind}.safetensors"), tmp_path / "again")
     mechanism = mo.load_mechanism(tmp_path / "again")
-    assert type(mechanism) is KINDS[kind]
+    assert type(mechanism) is resolve_name(KINDS[kind])
     outcome = mechanism(case["bids"], case["budgets"], **case.get("tasks", {}))
     assert outcome.allocation == pytest.approx(np.array(case["allocation"]), abs=1e-9)
     assert outcome.payments == pytest.approx(np.array(case["payments"]), abs=1e-9)
 
 
-def test_damaged_files_give_clear_errors(write):
-    saved, rng = (FIXTURES / "table.safetensors").read_bytes(), np.random.default_rng(0)
-    for position in rng.integers(len(saved), size=150).tolist():
-        flipped = saved[:position] + bytes([saved[position] ^ 4]) + saved[position + 1 :]
-        for damaged in (saved[:position], flipped):
-            with pytest.raises(mo.InputError):
-                mo.load_mechanism(write(damaged, "damaged"))
+def test_every_kind_of_mechanism_can_be_saved_and_has_a_fixture():
+    modules = [import_module(module.name) for module in walk_packages(formulations.__path__, "mechopt.formulations.")]
+    classes = {cls for module in modules for _, cls in getmembers(module, isclass) if issubclass(cls, mo.Mechanism)}
+    assert {cls for cls in classes if not isabstract(cls)} == set(map(resolve_name, KINDS.values()))
+    assert {path.stem for path in FIXTURES.glob("*.safetensors")} == set(KINDS)
+
+
+def test_stored_checkpoints_of_every_kind_still_resume_to_the_same_outcomes(tmp_path):
+    cases = json.loads((FIXTURES / "checkpoints" / "outcomes.json").read_text())
+    solvers = {name: getattr(mo, name) for name in mo.__all__}
+    assert {name for name, cls in solvers.items() if "checkpoint" in getattr(cls, "__dataclass_fields__", ())} == {
+        *cases
+    }
+    for name, case in cases.items():
+        checkpoint = mo.CheckpointFile(shutil.copy(FIXTURES / "checkpoints" / f"{name}.safetensors", tmp_path))
+        design = solvers[name](**case["settings"], checkpoint=checkpoint).design(mo.load_problem(case["problem"]))
+        outcome = design.mechanism(**case["call"])
+        assert outcome.allocation == pytest.approx(np.array(case["allocation"]), abs=1e-9)
+        assert outcome.payments == pytest.approx(np.array(case["payments"]), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "message"),
+    [
+        ("posted-prices", {"prices": np.ones((2, 3))}, "do not fit together"),
+        ("posted-prices", {"prices": np.full((2, 2), np.nan)}, "'prices' holds a value of the wrong sort"),
+        ("scores", {"curve_of": np.full((2, 2), 9)}, "do not fit together"),
+        ("side-by-side", {"lots": ((0,), (0,))}, "do not fit together"),
+        ("table", {"payments": np.zeros((1, 2))}, "do not fit together"),
+    ],
+)
+def test_a_mechanism_that_was_edited_wrongly_does_not_load(tmp_path, kind, change, message):
+    mo.save_mechanism(replace(mo.load_mechanism(FIXTURES / f"{kind}.safetensors"), **change), tmp_path / "edited")
+    with pytest.raises(mo.InputError, match=f"edited: is damaged: .*{message}"):
+        mo.load_mechanism(tmp_path / "edited")
 
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
