@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Floats, amounts, frozen
+from mechopt.formulations.arrays import Floats, amounts, frozen, one_for_each
 from mechopt.formulations.errors import InputError, require_choice, require_count, require_positive
-from mechopt.formulations.populations.game import EvolutionaryGame, named, one_each
+from mechopt.formulations.populations.game import EvolutionaryGame, counted, named
 
 if TYPE_CHECKING:
     from mechopt.formulations.populations.owners import Owners
@@ -66,17 +66,18 @@ class ClusterGame(EvolutionaryGame):
             raise InputError("samples are zero in every population, so there is no data to cover")
         require_count("the number of clusters", len(pools), MAX_CLUSTERS)
         if (fixed := amounts("fixed_reward", fixed_reward, signed=True)).shape not in ((), pools.shape):
-            raise InputError(f"fixed_reward must be one number, or one for each of the {len(pools)} clusters")
+            raise InputError(f"fixed_reward must be one number, or {len(pools)}: one for each cluster")
         if owners is not None and not hasattr(owners, "valuation"):
             raise InputError(f"owners must be an Owners, not {type(owners).__name__}")
-        sizes = one_each("workers", workers, len(held), "populations", positive=True)
+        sizes = frozen(one_for_each("workers", workers, len(held), "population"))
+        require_positive("workers", sizes.min())
         self._keep(
             workers=sizes,
             samples=frozen(held),
             reward_pool=frozen(pools),
             fixed_reward=frozen(np.broadcast_to(fixed, pools.shape)),
-            congestion=one_each("congestion", congestion, len(pools), "clusters"),
-            computing_cost=one_each("computing_cost", computing_cost, len(held), "populations"),
+            congestion=frozen(one_for_each("congestion", congestion, len(pools), "cluster")),
+            computing_cost=frozen(one_for_each("computing_cost", computing_cost, len(held), "population")),
             load_unit=float(load_unit or sizes.mean()),
             payoff=payoff,
             owners=owners,
@@ -92,10 +93,14 @@ class ClusterGame(EvolutionaryGame):
     def members(self) -> Floats:
         return self.workers
 
+    @property
+    def has_potential(self) -> bool:
+        return self.payoff == "per-worker"
+
     def describe(self) -> str:
         populations, clusters = self.available.shape
-        sizes = f"{populations} population{'s' * (populations > 1)}, {clusters} cluster{'s' * (clusters > 1)}"
-        return f"{self.workers.sum():,.12g} workers, {sizes}{', literal payoffs' * (self.payoff == 'literal')}"
+        sizes = counted(self.workers.sum(), "worker"), counted(populations, "population"), counted(clusters, "cluster")
+        return ", ".join(sizes if self.has_potential else [*sizes, "literal payoffs"])
 
     def data(self, shares: Floats) -> Floats:
         """The samples in each cluster, (..., clusters)."""

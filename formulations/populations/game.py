@@ -9,24 +9,14 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Bools, Floats, amounts, frozen
-from mechopt.formulations.errors import InputError, TooLargeError, require_count
+from mechopt.formulations.arrays import Bools, Floats, amounts, frozen, one_for_each
+from mechopt.formulations.errors import InputError, TooLargeError, require_count, require_positive
 from mechopt.formulations.problem import Problem
 
 MAX_SHARES = 1_000_000
 ROUNDING = 64 * float(np.finfo(float).eps)
 
 _PROBES = 15
-
-
-def one_each(name: str, numbers: ArrayLike, count: int, owner: str, *, positive: bool = False) -> Floats:
-    """`count` non-negative numbers, from a list or from one number that stands for all."""
-    array = amounts(name, numbers)
-    if array.shape not in ((), (count,)):
-        raise InputError(f"{name} must be one number, or one for each of the {count} {owner}")
-    if positive and not array.all():
-        raise InputError(f"{name} must be positive, but one is 0")
-    return frozen(np.broadcast_to(array, count))
 
 
 class EvolutionaryGame(Problem):
@@ -55,7 +45,8 @@ class EvolutionaryGame(Problem):
         for names in (populations, *strategies):
             if len(set(names)) < len(names):
                 raise InputError(f"the name {Counter(names).most_common(1)[0][0]!r} is used twice")
-        rates = one_each("adaptation_rate", adaptation_rate, len(strategies), "populations", positive=True)
+        rates = frozen(one_for_each("adaptation_rate", adaptation_rate, len(strategies), "population"))
+        require_positive("adaptation_rate", rates.min())
         self._keep(populations=tuple(populations), strategies=tuple(map(tuple, strategies)))
         self._keep(adaptation_rate=rates, name=name)
         equal = self.available / self.available.sum(axis=1, keepdims=True)
@@ -78,6 +69,11 @@ class EvolutionaryGame(Problem):
         """The payoffs, less any amount that is common to a population and would only cost precision."""
         return self.payoffs(shares)
 
+    def shown_payoffs(self, shares: Floats) -> Floats:
+        """The payoffs, with NaN at the padding and no warning about those of unused strategies."""
+        with np.errstate(all="ignore"):
+            return np.where(self.available, self.payoffs(shares), np.nan)
+
     @property
     def members(self) -> Floats | None:
         """The size of each population, if the game states it."""
@@ -85,8 +81,8 @@ class EvolutionaryGame(Problem):
 
     def describe(self) -> str:
         sizes = sorted({len(names) for names in self.strategies})
-        populations = f"{len(self.populations)} population{'s' * (len(self.populations) > 1)}"
-        return f"{populations}, {sizes[0]}{f' to {sizes[-1]}' * (len(sizes) > 1)} strategies"
+        width = f"{sizes[0]} to {sizes[-1]} strategies" if sizes[1:] else counted(sizes[0], "strategy", "strategies")
+        return f"{counted(len(self.populations), 'population')}, {width}"
 
     @cached_property
     def available(self) -> Bools:
@@ -146,9 +142,9 @@ class EvolutionaryGame(Problem):
 
         Tolerances are fractions of it, so neither units, a constant, nor one ruinous strategy changes an answer.
         """
-        lead = np.median(self._leads(self.random_states(_PROBES), self._noise), axis=0)
+        lead = _middle(_leads(self._probes[1], self.noise))
         # A population that is indifferent everywhere never moves, and any scale serves it.
-        fallback = np.maximum(self._noise / ROUNDING, lead[lead < np.inf].max(initial=0))
+        fallback = np.maximum(self.noise / ROUNDING, lead[lead < np.inf].max(initial=0))
         return np.where(lead < np.inf, lead, np.where(fallback > 0, fallback, 1.0))
 
     def slack(self, tolerance: float, near: Floats | None = None) -> Floats:
@@ -159,9 +155,9 @@ class EvolutionaryGame(Problem):
         scale = self.scale
         if near is not None:
             nearby = near[..., None, :, :] * self._nudges
-            leads = self._leads(nearby / nearby.sum(axis=-1, keepdims=True), np.maximum(self._noise, 1e-12 * scale))
-            scale = np.minimum(scale, leads.max(axis=-2))
-        floor = np.maximum(min(tolerance, ROUNDING) * self.scale, self._noise)
+            advantages = self.advantages(nearby / nearby.sum(axis=-1, keepdims=True))
+            scale = np.minimum(scale, _leads(advantages, np.maximum(self.noise, 1e-12 * scale)).max(axis=-2))
+        floor = np.maximum(min(tolerance, ROUNDING) * self.scale, self.noise)
         return np.asarray(np.maximum(tolerance * scale, floor))
 
     @cached_property
@@ -169,18 +165,28 @@ class EvolutionaryGame(Problem):
         return np.exp(np.random.default_rng(0).uniform(-1, 1, (3, *self.available.shape)))
 
     @cached_property
-    def _noise(self) -> Floats:
+    def noise(self) -> Floats:
         """The rounding error in each population's best payoff."""
-        states = self.random_states(_PROBES)
-        best = self.advantages(states).argmax(axis=-1)[..., None]
-        payoffs = np.take_along_axis(self.relative_payoffs(states), best, axis=-1)[..., 0]
-        return np.asarray(ROUNDING * np.median(np.abs(payoffs), axis=0))
+        states, advantages = self._probes
+        payoffs = np.where(advantages == advantages.max(axis=-1, keepdims=True), self.relative_payoffs(states), 0.0)
+        return ROUNDING * _middle(np.abs(payoffs).max(axis=-1))
 
-    def _leads(self, states: Floats, tie: Floats) -> Floats:
-        """By how much each population's best strategy beats the next that is more than `tie` behind."""
-        advantages = np.minimum(self.advantages(states), 1e300)
-        behind = advantages.max(axis=-1, keepdims=True) - advantages
-        return np.asarray(np.where(behind > tie[:, None], behind, np.inf).min(axis=-1))
+    @cached_property
+    def _probes(self) -> tuple[Floats, Floats]:
+        states = self.random_states(_PROBES)
+        return states, self.advantages(states)
+
+
+def _middle(probed: Floats) -> Floats:
+    """The median over the probes, at a tenth of the cost of `np.median`."""
+    return np.asarray(np.sort(probed, axis=0)[_PROBES // 2])
+
+
+def _leads(advantages: Floats, tie: Floats) -> Floats:
+    """By how much each population's best strategy beats the next that is more than `tie` behind."""
+    finite = np.minimum(advantages, 1e300)
+    behind = finite.max(axis=-1, keepdims=True) - finite
+    return np.asarray(np.where(behind > tie[:, None], behind, np.inf).min(axis=-1))
 
 
 def _padded(shares: Any, width: int) -> Any:
@@ -200,3 +206,7 @@ def named(noun: str, count: int, names: Iterable[str] | None = None) -> tuple[st
     if isinstance(names, str) or not isinstance(names, Iterable) or len(given := tuple(map(str, names))) != count:
         raise InputError(f"expected a list of {count} {noun} names, not {names!r:.60}")
     return given
+
+
+def counted(count: float, noun: str, plural: str | None = None) -> str:
+    return f"{count:,.12g} {noun if count == 1 else plural or noun + 's'}"

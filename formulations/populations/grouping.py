@@ -30,14 +30,13 @@ def group_workers(samples: ArrayLike, populations: int) -> Grouping:
     if populations > len(values):
         raise InputError(f"{populations} populations need as many different sample counts, but there are {len(values)}")
     require_count("populations x different sample counts", populations * len(values), MAX_WORK)
-    centred = values - np.median(values)
-    sums = np.pad(np.cumsum([counts, counts * centred, counts * centred**2], axis=1), ((0, 0), (1, 0)))
-    least, cuts = np.append(0.0, np.full(len(values), np.inf)), []
-    for _ in range(populations):
+    sums = np.pad(np.cumsum([counts, counts * (values - np.median(values))], axis=1), ((0, 0), (1, 0)))
+    least, cuts = np.append(np.inf, -(sums[1, 1:] ** 2) / sums[0, 1:]), []
+    for _ in range(populations - 1):
         least, cut = _one_more_group(least, sums)
         cuts.append(cut)
     edges = [len(values)]
-    for cut in reversed(cuts[1:]):
+    for cut in reversed(cuts):
         edges.append(cut[edges[-1]])
     population = np.searchsorted(edges[::-1], position, side="right")
     workers = np.bincount(population)
@@ -45,9 +44,10 @@ def group_workers(samples: ArrayLike, populations: int) -> Grouping:
 
 
 def _one_more_group(before: Floats, sums: Floats) -> tuple[Floats, Ints]:
-    """For each prefix of the values, the least sum of squares with one more group, and where that group begins.
+    """For each prefix of the values, the least cost with one more group, and where that group begins.
 
-    That beginning never moves left as the prefix grows, so solving every second prefix brackets those between.
+    A cost is the sum of squares within groups, less the part that no grouping changes. The beginning never moves
+    left as the prefix grows, so solving every second prefix brackets those between.
     """
     count = len(before) - 1
     least, cut = np.full(count + 1, np.inf), np.zeros(count + 1, dtype=int)
@@ -56,10 +56,10 @@ def _one_more_group(before: Floats, sums: Floats) -> tuple[Floats, Ints]:
         low = cut[ends - stride]
         high = np.minimum(np.where(ends + stride <= count, cut[np.minimum(ends + stride, count)], count), ends - 1)
         lengths = high - low + 1
-        firsts, owner = np.cumsum(lengths) - lengths, np.repeat(np.arange(len(ends)), lengths)
-        begins = np.arange(len(owner)) + (low - firsts)[owner]
-        size, total, squares = sums[:, ends[owner]] - sums[:, begins]
-        costs = before[begins] + squares - total**2 / size
+        firsts = np.cumsum(lengths) - lengths
+        begins = np.arange(lengths.sum()) + np.repeat(low - firsts, lengths)
+        size, total = (np.repeat(running[ends], lengths) - running[begins] for running in sums)
+        costs = before[begins] - total**2 / size
         least[ends] = np.minimum.reduceat(costs, firsts)
-        cut[ends] = np.maximum.reduceat(np.where(costs == least[ends][owner], begins, 0), firsts)
+        cut[ends] = np.maximum.reduceat(begins * (costs == np.repeat(least[ends], lengths)), firsts)
     return least, cut

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import LARGEST_AMOUNT, Floats, amounts, frozen
 from mechopt.formulations.errors import InputError, require_count
-from mechopt.formulations.populations.game import EvolutionaryGame, named
+from mechopt.formulations.populations.game import EvolutionaryGame, counted, named
 
 MAX_GROUPS = 1_000
 MAX_USERS = 10**12
@@ -97,7 +97,7 @@ class GroupGame(EvolutionaryGame):
         return np.array([float(self.users)])
 
     def describe(self) -> str:
-        return f"{self.users:,} users, {len(self.groups)} group{'s' * (len(self.groups) > 1)}"
+        return f"{counted(self.users, 'user')}, {counted(len(self.groups), 'group')}"
 
     def payoffs(self, shares: Floats) -> Floats:
         sizes = self.users * shares
@@ -107,6 +107,11 @@ class GroupGame(EvolutionaryGame):
         """The sum of all users' payoffs, for shares (..., groups)."""
         split = np.asarray(shares, dtype=float)
         return np.asarray(self.users * (split * np.where(split > 0, self.payoffs(split), 0.0)).sum(axis=-1))
+
+    def mean_profit(self, splits: Floats) -> tuple[float, float]:
+        """The mean total profit of random splits (draws, groups), and its standard error. One split has none."""
+        profits = self.total_profit(splits)
+        return float(profits.mean()), float(profits.std(ddof=1) / len(profits) ** 0.5) if len(profits) > 1 else 0.0
 
     def caveats(self, shares: Floats) -> list[str]:
         """Where these shares take the curve, or the continuum of users, past what it can describe."""

@@ -29,8 +29,10 @@ class Potential:
 
     @classmethod
     def of(cls, game: ClusterGame) -> "Potential":
-        if not isinstance(game, ClusterGame) or game.payoff == "literal":
-            raise NotApplicableError("only a cluster game with per-worker payoffs has a potential")
+        if not isinstance(game, ClusterGame) or not game.has_potential:
+            raise NotApplicableError(
+                "only a cluster game with per-worker payoffs has a potential; use the solver exact"
+            )
         total = game.workers.sum()
         mass, pool = game.workers / total, game.reward_pool / total
         congestion = game.congestion * (total / game.load_unit) ** 2

@@ -8,10 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Floats
+from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.populations.game import EvolutionaryGame
 from mechopt.report.drawing import BLUE, GREY, INK, PALETTE, RED, captioned, styled
-from mechopt.solvers.dynamics.basins import Basins
 from mechopt.solvers.dynamics.replicator import Replicator
 from mechopt.solvers.dynamics.stability import RestPoints
 
@@ -130,18 +129,17 @@ def draw_phase_plane(axes: Axes, game: EvolutionaryGame, starts: Any, rest_point
 
 
 @styled()
-def basin_map(game: EvolutionaryGame, basins: Basins) -> Figure:
+def basin_map(game: EvolutionaryGame, starts: Floats, attractors: Floats, reached: Ints) -> Figure:
     """Each start, coloured by where it ends."""
     figure = captioned("Random starts, coloured by the equilibrium (a star) that each reaches.", 6.2, 4.2)
     _frame(axes := figure.subplots(), game)
-    starts, reached = basins.evolution.starts, basins.reached
     colours: Sequence[str] = [colour for colour in PALETTE if colour != GREY]
-    groups = [(reached == rank, colour, "") for rank, colour in enumerate(colours[: len(basins.attractors)])]
+    groups = [(reached == rank, colour, "") for rank, colour in enumerate(colours[: len(attractors)])]
     groups += [(reached >= len(colours), GREY, " elsewhere"), (reached < 0, "#c9ced6", " do not settle")]
     for members, colour, label in groups:
         if members.any():
             axes.plot(*_project(game, starts[members]), ".", color=colour, label=f"{members.mean():.1%}{label}")
-    for end, colour in zip(basins.attractors, colours, strict=False):
+    for end, colour in zip(attractors, colours, strict=False):
         axes.plot(*_project(game, end), "*", color=colour, markersize=15, markeredgecolor=INK, clip_on=False, zorder=3)
     figure.legend(loc="outside right upper", fontsize=8, title="of the starts")
     return figure

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Floats
+from mechopt.formulations.arrays import Floats, one_for_each
 from mechopt.formulations.errors import InputError, require_count, require_positive
-from mechopt.formulations.populations.game import EvolutionaryGame, one_each
+from mechopt.formulations.populations.game import EvolutionaryGame
 from mechopt.solvers.base import Deadline
 
 DEFAULT_MEMBERS = 1_000
@@ -57,9 +57,9 @@ class Agents:
         begun, deadline = game.state(game.start if start is None else start, "start"), Deadline(self.time_limit)
         require_count("runs", runs, MAX_RECORDED // (min(_RECORDS, self.periods) * begun.size) or 1)
         sizes = next(sizes for sizes in (self.members, game.members, DEFAULT_MEMBERS) if sizes is not None)
-        members = one_each("members", sizes, len(begun), "populations", positive=True)
-        if (members % 1).any() or members.max() > 1e15:
-            raise InputError("a simulation of agents needs a whole number of members, at most 1e15, in each population")
+        members = one_for_each("members", sizes, len(begun), "population")
+        if (members % 1).any() or members.min() < 1 or members.max() > 1e15:
+            raise InputError("agents need a whole number of members in each population, from 1 to 1e15")
         rng, period = np.random.default_rng(self.seed), self.period or _short_period(game, begun)
         counts = rng.multinomial(members.astype(np.int64), begun, size=(runs, len(begun)))
         shares, every = counts / members[:, None], -(-self.periods // _RECORDS)

@@ -9,19 +9,16 @@ A Newton step needs only one linear system in the clusters' prices and loads, ho
 """
 
 import warnings
-from dataclasses import dataclass
-from typing import Literal, get_args
+from functools import cache
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from mechopt.formulations.arrays import Bools, Floats
-from mechopt.formulations.errors import InputError, SolverError, require_choice, require_positive
+from mechopt.formulations.errors import InputError, SolverError
 from mechopt.formulations.populations.clusters import ClusterGame
 from mechopt.formulations.populations.potential import Potential, potential_model
 from mechopt.solvers.base import Deadline
-
-Method = Literal["interior-point", "cvxpy"]
 
 CERTIFIED = 1e-9
 
@@ -29,38 +26,30 @@ _ROUNDS = 300
 _ROUNDING = 1e-14
 _MOST_CONGESTION = 1e10
 
+_thread_pools = cache(ThreadpoolController)  # Finding them takes longer than a small game.
 
-@dataclass(frozen=True, kw_only=True)
-class PotentialMaximiser:
-    """Gets near by our interior-point method or by CVXPY with Clarabel, then solves for the ties exactly.
+
+def maximise_potential(game: ClusterGame, deadline: Deadline, *, by_cvxpy: bool = False) -> Floats:
+    """Get near by our interior-point method or by CVXPY with Clarabel, then solve for the ties exactly.
 
     No answer is returned unless its Nash gap is below `CERTIFIED` of each population's reward, plus rounding.
     """
-
-    method: Method = "interior-point"
-    time_limit: float | None = None
-
-    def __post_init__(self) -> None:
-        require_choice("method", self.method, get_args(Method))
-        require_positive("time_limit", self.time_limit)
-
-    def maximise(self, game: ClusterGame) -> Floats:
-        terms, deadline = Potential.of(game), Deadline(self.time_limit)
-        # BLAS threads gain nothing on systems this small, and on a busy machine they make it 100 times slower.
-        with np.errstate(all="ignore"), threadpool_limits(1):
-            near = _by_cvxpy(game, deadline) if self.method == "cvxpy" else _interior_point(terms, deadline)
-            _require_visible_rewards(terms, near)
-            shares = _finish(terms, near * (_weight(terms, near) > _shortfalls(terms, near)[0]), _ROUNDS, deadline)
-            # An unused cluster that exactly ties keeps a share near the root of the tolerance. Try without those.
-            if (traces := (shares > 0) & (_weight(terms, shares) < 1e-4)).any():
-                cleaner = _finish(terms, shares * ~traces, 6, deadline)
-                shares = (
-                    cleaner if _relative_gap(terms, cleaner) <= max(1e-11, 3 * _relative_gap(terms, shares)) else shares
-                )
-            if not (gap := _relative_gap(terms, shares)) <= CERTIFIED:
-                remedy = "allow more time" if deadline.passed else "try another --solver"
-                raise SolverError(f"no equilibrium was certified: the relative Nash gap is {gap:.2g}; {remedy}")
-        return shares
+    terms = Potential.of(game)
+    # BLAS threads gain nothing on systems this small, and on a busy machine they make it 100 times slower.
+    with np.errstate(all="ignore"), _thread_pools().limit(limits=1):
+        near = _by_cvxpy(game, deadline) if by_cvxpy else _interior_point(terms, deadline)
+        _require_visible_rewards(terms, near)
+        shares = _finish(terms, near * (_weight(terms, near) > _shortfalls(terms, near)[0]), _ROUNDS, deadline)
+        gap = _relative_gap(terms, shares)
+        # An unused cluster that exactly ties keeps a share near the root of the tolerance. Try without those.
+        if (traces := (shares > 0) & (_weight(terms, shares) < 1e-4)).any():
+            cleaner = _finish(terms, shares * ~traces, 6, deadline)
+            if (its_gap := _relative_gap(terms, cleaner)) <= max(1e-11, 3 * gap):
+                shares, gap = cleaner, its_gap
+    if not gap <= CERTIFIED:
+        remedy = "allow more time" if deadline.passed else "try another --solver"
+        raise SolverError(f"no equilibrium was certified: the relative Nash gap is {gap:.2g}; {remedy}")
+    return shares
 
 
 def best_replies(terms: Potential, shares: Floats) -> Bools:

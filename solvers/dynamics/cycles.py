@@ -40,7 +40,7 @@ class CycleWatch:
 
     def observe(self, logs: Floats, shares: Floats, advantages: Floats, running: Bools) -> Bools:
         """Take in one step, and say which starts are now known to cycle."""
-        growth = self._flow.growth(advantages)
+        growth = self._flow.field.growth(advantages)
         cycling = self._closed(shares, running) | self._nears_boundary(logs)
         self._peaks[:, 0] = np.maximum(self._peaks[:, 0], growth.max(axis=(1, 2)))
         self._turns[:, 0] += ((growth > 0) != self._gaining).any(axis=(1, 2))
@@ -69,7 +69,8 @@ class CycleWatch:
             # Within the step, the time and the log-shares are smooth functions of the side: interpolate to side 0.
             times = np.linspace(self._time, self._flow.time, 7)
             logs = self._flow.logs_at(times)[:, rows]
-            sides = ((self._flow.shares(logs, rows) - self._anchor_shares[rows]) * self._normal[rows]).sum(axis=(2, 3))
+            offsets = self._flow.field.shares(logs, rows) - self._anchor_shares[rows]
+            sides = (offsets * self._normal[rows]).sum(axis=(2, 3))
             with np.errstate(all="ignore"):
                 ratios = np.where(np.eye(7, dtype=bool)[..., None], 1.0, sides / (sides - sides[:, None]))
                 weights = ratios.prod(axis=1)

@@ -1,41 +1,35 @@
-"""Many starts of the replicator dynamics, stacked into one system for SciPy's integrators."""
+"""SciPy's integrators, applied to a stack of starts.
+
+LSODA suits the stack: it bounds the error of every component and not their mean, it turns implicit when the game is
+stiff, and the Jacobian is banded because starts do not interact. A game too wide for that gets DOP853.
+"""
 
 import warnings
 from typing import Any
 
 import numpy as np
 
-from mechopt.formulations.arrays import Bools, Floats
+from mechopt.formulations.arrays import Bools, Floats, chunks
 from mechopt.formulations.errors import SolverError
 from mechopt.formulations.populations.game import EvolutionaryGame
-
-# A share that is present never rounds to zero, where its payoff may not exist.
-LEAST_LOG = -300.0
+from mechopt.solvers.base import Deadline
+from mechopt.solvers.dynamics.field import Field, by_start
 
 _WIDEST_BAND = 400
+_FINEST = 1e-13
 
 
 class Flow:
-    """Log-shares (starts, populations, strategies), a step at a time, up to the time `end`.
-
-    LSODA suits the stack: it bounds the error of every component and not their mean, it turns implicit when the
-    game is stiff, and the Jacobian is banded because starts do not interact. A game too wide for that gets DOP853.
-    """
+    """Log-shares (starts, populations, strategies), a step at a time, up to the time `end`."""
 
     def __init__(self, game: EvolutionaryGame, starts: Floats, end: float, accuracy: float) -> None:
-        self.game = game
-        self.present = _by_start(starts) > 0
-        # The integrator's own clock, so that the units of payoffs and of time do not reach it.
-        self._speed = float((game.adaptation_rate * game.scale).max())
-        self._rates = game.adaptation_rate[:, None] / self._speed
-        self._finest = max(1e-13, float((game.slack(0) / game.scale).max()) / 16)
-        self._accuracy = max(accuracy, self._finest)
-        self._end = end * self._speed
-        self._begin(0.0, np.log(np.where(self.present, starts, 1.0)))
+        self.field, self._accuracy = Field(game, starts > 0), accuracy
+        self._end = end * self.field.speed
+        self._begin(0.0, _logs(starts))
 
     @property
     def time(self) -> float:
-        return float(self._solver.t / self._speed)
+        return float(self._solver.t / self.field.speed)
 
     @property
     def finished(self) -> bool:
@@ -45,56 +39,81 @@ class Flow:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             message = self._solver.step()
         if self._solver.status == "failed":
-            raise SolverError(f"the dynamics failed at t = {self.time:g}; are the payoffs continuous? ({message})")
+            raise _failure(message)
 
     def sharpen(self) -> None:
         """Errors add up over a long run, until they hide a slow approach to an equilibrium."""
-        self._accuracy = max(self._accuracy / 100, self._finest)
+        self._accuracy /= 100
         self._begin(self._solver.t, self.logs())
 
     def keep(self, rows: Bools) -> None:
-        logs, self.present = self.logs()[rows], _by_start(self.present[rows])
+        logs, self.field = self.logs()[rows], Field(self.field.game, self.field.present[rows])
         self._begin(self._solver.t, logs)
 
     def logs(self) -> Floats:
-        return np.asarray(_by_start(self._solver.y.reshape(self.present.shape)))
+        return np.asarray(by_start(self._solver.y.reshape(self.field.present.shape)))
 
     def logs_at(self, times: Floats) -> Floats:
         """(times, starts, populations, strategies), for times within the last step."""
-        logs = self._solver.dense_output()(times * self._speed)
-        return np.asarray(logs.reshape(*self.present.shape, -1).transpose(3, 0, 1, 2))
-
-    def shares(self, logs: Floats, rows: Any = slice(None)) -> Floats:
-        if not self._interior:
-            logs = np.where(self.present[rows], logs, -np.inf)
-        weights = np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), LEAST_LOG))
-        if not self._interior:
-            weights *= self.present[rows]
-        return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
-
-    def growth(self, advantages: Floats) -> Floats:
-        """The rate of change of each log-share, on the integrator's clock."""
-        return self._rates * (advantages if self._interior else np.where(self.present, advantages, 0.0))
-
-    def _field(self, _: float, stacked: Floats) -> Floats:
-        shares = self.shares(_by_start(stacked.reshape(self.present.shape)))
-        return self.growth(self.game.advantages(shares)).ravel()
+        logs = self._solver.dense_output()(times * self.field.speed)
+        return np.asarray(logs.T.reshape(-1, *self.field.present.shape))
 
     def _begin(self, clock: float, logs: Floats) -> None:
         from scipy.integrate import DOP853, LSODA
 
-        self._interior = bool(self.present.all())
-        field: Any = self._field
-        problem = field, clock, logs.ravel().astype(np.float64), self._end
-        band, accuracy = self.game.available.size - 1, self._accuracy
-        self._solver: Any
-        if band < _WIDEST_BAND:
-            self._solver = LSODA(*problem, rtol=accuracy, atol=accuracy, lband=band, uband=band)
-        else:
-            accuracy = max(accuracy / logs.size**0.5, 1e-13)  # It bounds only the root mean square.
-            self._solver = DOP853(*problem, rtol=accuracy, atol=accuracy)
+        problem: Any = self.field.equation(), clock, logs.ravel(), self._end
+        band, errors = _settings(self.field, self._accuracy)
+        self._solver: Any = (
+            LSODA(*problem, lband=band, uband=band, **errors) if band < _WIDEST_BAND else DOP853(*problem, **errors)
+        )
 
 
-def _by_start(array: Any) -> Any:
-    """A copy with the longest axis innermost in memory: NumPy sums many short rows far faster that way."""
-    return np.array(array, order="F" if len(array) > array.shape[-1] else "C")
+def follow(game: EvolutionaryGame, starts: Floats, times: Floats, accuracy: float, deadline: Deadline) -> Floats:
+    """The shares (starts, times, populations, strategies). No step needs a look, so SciPy keeps the loop."""
+    from scipy.integrate import ODEintWarning, odeint, solve_ivp
+
+    if not times[-1]:
+        return np.repeat(starts[:, None], len(times), axis=1)
+    field = Field(game, starts > 0)
+    equation, first, clock = field.equation(), _logs(starts).ravel(), np.append(0.0, times * field.speed)
+    band, errors = _settings(field, accuracy)
+
+    def watched(now: float, flat: Any) -> Any:
+        if deadline.passed:
+            raise SolverError(f"the time limit passed with the dynamics at t = {now / field.speed:g}; allow more time")
+        return equation(now, flat)
+
+    rates: Any = equation if deadline.limit() is None else watched
+    if band < _WIDEST_BAND:
+        try:
+            with warnings.catch_warnings(action="error", category=ODEintWarning):
+                logs = odeint(rates, first, clock, ml=band, mu=band, mxstep=2**31 - 1, tfirst=True, **errors)[1:]
+        except ODEintWarning as warning:
+            raise _failure(str(warning).partition(".")[0]) from None
+    else:
+        distinct, position = np.unique(clock, return_inverse=True)
+        if not (ended := solve_ivp(rates, (0.0, clock[-1]), first, "DOP853", distinct, **errors)).success:
+            raise _failure(ended.message)
+        logs = ended.y.T[position[1:]]
+    paths: Floats = logs.reshape(len(times), *starts.shape)
+    for part in chunks(len(times), starts.size, 1 << 16):
+        paths[part] = field.shares(paths[part])
+    paths[times == 0] = starts
+    return paths.swapaxes(0, 1)
+
+
+def _logs(starts: Floats) -> Floats:
+    return np.log(np.where(starts > 0, starts, 1.0))
+
+
+def _settings(field: Field, accuracy: float) -> tuple[int, dict[str, Any]]:
+    """The Jacobian's half-width, and tolerances that are no finer than the rounding in the payoffs."""
+    game = field.game
+    band, accuracy = game.available.size - 1, max(accuracy, float((game.noise / game.scale).max()) / 16)
+    if band >= _WIDEST_BAND:
+        accuracy /= field.present.size**0.5  # DOP853 bounds only the root mean square.
+    return band, dict.fromkeys(("rtol", "atol"), max(accuracy, _FINEST))
+
+
+def _failure(message: str) -> SolverError:
+    return SolverError(f"the dynamics could not be integrated ({message}); check that the payoffs are continuous")

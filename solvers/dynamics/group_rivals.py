@@ -1,23 +1,21 @@
 """Other ways to split users into groups: by location, by a planner, and by each user's own learning."""
 
 import warnings
-from typing import Literal
 
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.errors import NotApplicableError
+from mechopt.formulations.errors import NotApplicableError, require_count
 from mechopt.formulations.populations.groups import GroupGame
 from mechopt.solvers.base import Deadline
+from mechopt.solvers.dynamics.groups import MAX_LISTED_GROUPS
 from mechopt.solvers.dynamics.rest_points import rest_points
-
-Clustering = Literal["k-means", "spectral"]
 
 MAX_LOCATIONS = 1_000
 
 
-def clustered_shares(game: GroupGame, method: Clustering, draws: int, seed: int, deadline: Deadline) -> Floats:
-    """(draws, groups): the split that clustering gives users who are scattered uniformly over a square.
+def clustered_shares(game: GroupGame, method: str, draws: int, seed: int, deadline: Deadline) -> Floats:
+    """(draws, groups): the split that "k-means" or "spectral" clustering gives users scattered over a square.
 
     Clustering ignores costs. To be fair to it, the largest cluster becomes the cheapest group, and so on.
     Past `MAX_LOCATIONS` users, that many stand for all. At least two draws are made, whatever the deadline.
@@ -43,6 +41,7 @@ def best_split(game: GroupGame) -> Floats:
     A further user adds slope * (ln n + 1) + intercept - 2 * cost * n to a group's total. The optimum makes that
     equal in the groups in use, so it is among the rest points of the same game with its costs doubled.
     """
+    require_count("the number of groups for a planner", len(game.groups), MAX_LISTED_GROUPS)
     doubled = GroupGame(game.users, game.accuracy, 2 * game.cost_per_user)
     candidates = np.array([point.shares[0] for point in rest_points(doubled).points])
     return np.asarray(candidates[game.total_profit(candidates).argmax()])

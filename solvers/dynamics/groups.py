@@ -15,22 +15,22 @@ from mechopt.formulations.errors import SolverError
 from mechopt.formulations.populations.groups import GroupGame
 from mechopt.solvers.dynamics.newton import refine
 from mechopt.solvers.dynamics.replicator import Replicator
-from mechopt.solvers.dynamics.stability import RestPoint, RestPoints, classify, label
+from mechopt.solvers.dynamics.stability import RestPoint, classify, label
 
 MAX_LISTED_GROUPS = 8
 
 _FINEST = 1e-6
 
 
-def group_equilibrium(game: GroupGame, time_limit: float | None = None) -> RestPoint:
+def group_equilibrium(game: GroupGame) -> RestPoint:
     """The equilibrium that the dynamics reach from the game's start. Its shares are (1, groups)."""
-    end = Replicator(time_limit=time_limit).run(game)
+    end = Replicator().run(game)
     if end.status[0] not in ("converged", "stuck"):
-        raise SolverError(f"the dynamics stopped at a Nash gap of {end.nash_gap[0]:.3g}; allow them more time")
+        raise SolverError(f"the dynamics stopped at a Nash gap of {end.nash_gap[0]:.3g}; try another start")
     return classify(game, refine(game, end.shares[0]))
 
 
-def group_equilibria(game: GroupGame) -> RestPoints:
+def group_equilibria(game: GroupGame) -> list[RestPoint]:
     """All equilibria of a game whose accuracy has a positive slope, with at most `MAX_LISTED_GROUPS` groups."""
     curves = _Curves.of(game)
     choices, drops = _roots(curves)
@@ -39,8 +39,7 @@ def group_equilibria(game: GroupGame) -> RestPoints:
     order = np.lexsort([*np.round(logs, 4).T])
     with np.errstate(invalid="ignore"):
         repeated = np.isclose(logs[order][1:], logs[order][:-1], rtol=1e-9, atol=1e-4).all(axis=1)
-    points = [_labelled(game, row) for row in logs[order][np.append(True, ~repeated)]]
-    return RestPoints(tuple(points), complete=True)
+    return [_labelled(game, row) for row in logs[order][np.append(True, ~repeated)]]
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ def equalise(game: EvolutionaryGame, used: Bools, guesses: Floats) -> Floats:
     The unknowns are log-ratios of shares, so every iterate stays on the face. Least squares takes the shortest
     step where the solutions form a continuum.
     """
-    population, strategy, reference = free_shares(guesses[0], used)
+    (population,), (strategy,), (reference,) = free_shares(guesses[:1], used)
     scale, slack = game.scale[population], (game.slack(_EXACT) / game.scale)[population]
 
     def shares_at(ratios: Floats) -> Floats:

@@ -13,17 +13,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mechopt.formulations.arrays import Bools, Floats, Ints, amounts, chunks
-from mechopt.formulations.errors import InputError, SolverError, TooLargeError, require_count, require_positive
+from mechopt.formulations.errors import InputError, TooLargeError, require_count, require_positive
 from mechopt.formulations.populations.game import EvolutionaryGame
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.dynamics.cycles import CycleWatch
-from mechopt.solvers.dynamics.flow import Flow
+from mechopt.solvers.dynamics.flow import Flow, follow
 
 MAX_TRACED = 200_000_000
 
 # In units of the time in which the slowest population answers a typical difference in payoffs.
 _HORIZON = 1e15
 _LONG_RUN = 4_096
+_SAME_END = 1e-3
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,18 @@ class Evolution:
     nash_gap: Floats
     time: Floats
     period: Floats
+
+    def attractors(self) -> tuple[Floats, Ints]:
+        """The ends that differ by over 0.001 in some share, commonest first, and each start's: -1 if it has none."""
+        leader = np.full(len(self.shares), -1)
+        waiting = np.flatnonzero(np.isin(self.status, ["converged", "stuck"]))
+        while len(waiting):
+            same = np.abs(self.shares[waiting] - self.shares[waiting[0]]).max(axis=(1, 2)) <= _SAME_END
+            leader[waiting[same]], waiting = waiting[0], waiting[~same]
+        leaders, counts = np.unique(leader[leader >= 0], return_counts=True)
+        ranked, rank = leaders[np.argsort(-counts, kind="stable")], np.full(len(leader) + 1, -1)
+        rank[ranked] = np.arange(len(ranked))
+        return self.shares[ranked], rank[leader]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,23 +90,13 @@ class Replicator:
         """The shares at `times`, which ascend from zero or later, as (starts, times, populations, strategies)."""
         begun = game.states(game.start if starts is None else starts, "starts")
         moments, deadline = np.atleast_1d(amounts("times", times)), Deadline(self.time_limit)
-        if moments.ndim != 1 or not moments.size or (np.diff(moments) < 0).any():
+        if moments.ndim != 1 or not moments.size or (moments[1:] < moments[:-1]).any():
             raise InputError("times must be a list in ascending order")
         if (size := begun.size * len(moments)) > MAX_TRACED:
             raise TooLargeError(f"starts x times x shares is {size:,}; the limit is {MAX_TRACED:,}")
         paths = np.empty((len(begun), len(moments), *begun.shape[1:]))
         for batch in _batches(game, len(begun)):
-            flow = Flow(game, begun[batch], moments[-1], self.accuracy)
-            done = int(np.searchsorted(moments, 0, side="right"))
-            paths[batch, :done] = begun[batch, None]
-            while done < len(moments):
-                if deadline.passed:
-                    raise SolverError(f"the time limit passed with the dynamics at t = {flow.time:g}")
-                flow.step()
-                reached = len(moments) if flow.finished else int(np.searchsorted(moments, flow.time, side="right"))
-                if reached > done:
-                    paths[batch, done:reached] = flow.shares(flow.logs_at(moments[done:reached])).swapaxes(0, 1)
-                    done = reached
+            paths[batch] = follow(game, begun[batch], moments, self.accuracy, deadline)
         return paths
 
     def _settle(self, game: EvolutionaryGame, ends: Evolution, rows: Ints, deadline: Deadline) -> None:
@@ -104,12 +107,12 @@ class Replicator:
         watch, running = CycleWatch(flow), np.ones(len(rows), dtype=bool)
         for step in range(self.max_steps + 1):
             logs = flow.logs()
-            shares = flow.shares(logs)
+            shares = flow.field.shares(logs)
             advantages = game.advantages(shares)
             gaining = advantages > slack
-            if (near := running & ~(gaining & flow.present).any(axis=(1, 2))).any():
+            if (near := running & ~(gaining & flow.field.present).any(axis=(1, 2))).any():
                 gaining[near] = self._still_gaining(game, shares[near], advantages[near])
-            resting = ~(gaining & flow.present).any(axis=(1, 2))
+            resting = ~(gaining & flow.field.present).any(axis=(1, 2))
             cycling = watch.observe(logs, shares, advantages, running)
             last = step == self.max_steps or flow.finished or deadline.passed
             if (stopping := running & (resting | cycling | last)).any():

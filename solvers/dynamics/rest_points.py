@@ -1,7 +1,6 @@
 """The rest points of a small game: on each face of the state space, the shares at which those in use pay alike."""
 
-from collections.abc import Iterator
-from itertools import product
+from itertools import groupby, product
 from math import prod
 
 import numpy as np
@@ -13,15 +12,16 @@ from mechopt.formulations.populations.groups import GroupGame
 from mechopt.formulations.populations.matrix import MatrixGame
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.dynamics.groups import MAX_LISTED_GROUPS, group_equilibria
-from mechopt.solvers.dynamics.matrix_faces import solve_face
+from mechopt.solvers.dynamics.matrix_faces import may_rest, solve_face
 from mechopt.solvers.dynamics.newton import equalise
-from mechopt.solvers.dynamics.stability import RestPoint, RestPoints, classify
-from mechopt.solvers.progress import task
+from mechopt.solvers.dynamics.stability import RestPoint, RestPoints, classify, classify_each
+from mechopt.solvers.progress import steps
 
 MAX_FACES = 4_095
 
 _GUESSES = 32
 _CONTINUUM = "some rest points are not isolated, and each such set is shown by a point or two"
+_LATE = "time ran out"
 _ORDER = ("stable", "neutral", "saddle", "unstable")
 
 
@@ -44,46 +44,55 @@ def rest_points(game: EvolutionaryGame, *, seed: int = 0, time_limit: float | No
     if isinstance(game, GroupGame) and game.accuracy.slope == 0:
         linear = game.accuracy.intercept - np.diag(game.users * game.cost_per_user)
         game = MatrixGame(linear, adaptation_rate=game.adaptation_rate)
-    found = group_equilibria(game) if isinstance(game, GroupGame) else _by_faces(game, seed, Deadline(time_limit))
-    points = sorted(found.points, key=lambda p: (not p.nash, _ORDER.index(p.stability), -np.count_nonzero(p.shares)))
-    return RestPoints(tuple(points), found.complete, found.caveat)
+    if isinstance(game, GroupGame):
+        points, caveats = group_equilibria(game), []
+    elif isinstance(game, MatrixGame):
+        points, caveats = _by_equations(game, Deadline(time_limit))
+    else:
+        points, caveats = _by_search(game, seed, Deadline(time_limit))
+    points.sort(key=lambda point: (not point.nash, _ORDER.index(point.stability), -np.count_nonzero(point.shares)))
+    return RestPoints(tuple(points), "; ".join(dict.fromkeys(caveats)))
 
 
-def _by_faces(game: EvolutionaryGame, seed: int, deadline: Deadline) -> RestPoints:
-    points: list[RestPoint] = []
-    caveats = {} if isinstance(game, MatrixGame) else {"search": "it comes from a search"}
+def _faces(game: EvolutionaryGame) -> Bools:
+    """(count, populations, strategies): each choice of strategies in use, from the fewest to the most."""
+    masks = np.array(list(product(*(range(1, 2 ** len(names)) for names in game.strategies))))
+    faces = masks[..., None] & 1 << np.arange(game.available.shape[1]) > 0
+    return np.asarray(faces[np.argsort(faces.sum(axis=(1, 2)), kind="stable")])
+
+
+def _by_equations(game: MatrixGame, deadline: Deadline) -> tuple[list[RestPoint], list[str]]:
+    faces, states, caveats = _faces(game), [], []
+    for used in faces[may_rest(game, faces)]:
+        if deadline.passed:
+            caveats.append(_LATE)
+            break
+        shares, isolated = solve_face(game, used)
+        if shares is not None:
+            states.append(shares)
+        if not isolated:
+            caveats.append(_CONTINUUM)
+    by_size = (np.array(list(alike)) for _, alike in groupby(states, np.count_nonzero))
+    return [point for alike in by_size for point in classify_each(game, alike)], caveats
+
+
+def _by_search(game: EvolutionaryGame, seed: int, deadline: Deadline) -> tuple[list[RestPoint], list[str]]:
+    points, caveats, refusals, faces = [], ["it comes from a search"], [], _faces(game)
     # Cubing draws some guesses near the edges of each face.
     guesses = game.random_states(_GUESSES, seed) ** np.resize([1, 3], _GUESSES)[:, None, None]
-    with task("Listing rest points") as advance:
-        for used in _faces(game):
-            if deadline.passed:
-                caveats["time"] = "time ran out"
-                break
-            try:
-                on_face, isolated = (
-                    _solved(game, used) if isinstance(game, MatrixGame) else _sought(game, used, guesses)
-                )
-            except InputError as error:
-                caveats.setdefault("payoff", f"a face was left out, as {error}")
-                continue
-            points += on_face
-            if not isolated:
-                caveats["continuum"] = _CONTINUUM
-            advance()
-    return RestPoints(tuple(points), not caveats, "; ".join(caveats.values()))
-
-
-def _faces(game: EvolutionaryGame) -> Iterator[Bools]:
-    """Each choice of strategies in use, (populations, strategies), from the fewest to the most."""
-    bits = 1 << np.arange(game.available.shape[1])
-    masks = product(*(range(1, 2 ** len(names)) for names in game.strategies))
-    for mask in sorted(masks, key=lambda mask: sum(map(int.bit_count, mask))):
-        yield np.array(mask)[:, None] & bits > 0
-
-
-def _solved(game: MatrixGame, used: Bools) -> tuple[list[RestPoint], bool]:
-    shares, isolated = solve_face(game, used)
-    return [] if shares is None else [classify(game, shares)], isolated
+    for face in steps("Searching for rest points", len(faces)):
+        if deadline.passed:
+            caveats.append(_LATE)
+            break
+        try:
+            on_face, isolated = _sought(game, faces[face], guesses)
+        except InputError as error:
+            refusals.append(f"a face was left out, as {error}")
+            continue
+        points += on_face
+        if not isolated:
+            caveats.append(_CONTINUUM)
+    return points, caveats + refusals[:1]
 
 
 def _sought(game: EvolutionaryGame, used: Bools, guesses: Floats) -> tuple[list[RestPoint], bool]:

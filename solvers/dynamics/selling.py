@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.sampling import Sampler
 from mechopt.formulations.mechanisms.base import Mechanism
+from mechopt.formulations.populations.one_shot import OneShotSale
 from mechopt.formulations.populations.owners import Owners
-from mechopt.formulations.populations.sales import OneShotSale, Sale, SaleOutcome, SequentialSale
+from mechopt.formulations.populations.sales import Sale, SaleOutcome, SequentialSale
 from mechopt.formulations.priors.finite import samples
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.baselines import Myerson, SecondPrice
@@ -51,17 +51,15 @@ class SaleFigures:
     waiting: Waiting | None
 
 
-def sell(
-    coverage: ArrayLike, owners: Owners, learner: MyersonNet | None, seed: int, effort: float
-) -> list[SaleFigures]:
+def sell(at_once: OneShotSale, learner: MyersonNet | None, seed: int, effort: float) -> list[SaleFigures]:
     """Second price, Myerson's auction and (given a learner) MyersonNet in sequence, then the one-shot sale.
 
     Myerson's auction is optimal, and its revenue exact, in the first round. Later it keeps the rule that suits
     owners who have won nothing, while MyersonNet trains afresh on the needs that its earlier rounds leave.
     `effort` multiplies the number of simulated sales, at most tenfold.
     """
-    at_once, rng = OneShotSale(coverage, owners), np.random.default_rng([seed, 3])
-    sizes = at_once.coverage[at_once.order].tolist()
+    coverage, owners, rng = at_once.coverage, at_once.owners, np.random.default_rng([seed, 3])
+    sizes = coverage[at_once.order].tolist()
     # Under the paper's valuation every round opens alike.
     keys = sizes if owners.valuation == "coverage" else sizes[:1] * len(sizes)
     openings = {key: owners.opening_auction(key) for key in dict.fromkeys(keys)}
@@ -105,7 +103,7 @@ def _trained(layout: Sale, learner: MyersonNet, rng: np.random.Generator) -> Seq
             learner,
             seed=learner.seed + position,
             effort=learner.effort * min(1, _FULLY_TRAINED_ROUNDS / rounds),
-            time_limit=learner.time_limit and max(deadline.left / (rounds - position), 1e-3),
+            time_limit=deadline.limit(1 / (rounds - position)),
             any_bid=True,
         )
         auctions.append(settings.fit(problem).mechanism)
@@ -122,10 +120,12 @@ def _mean_and_error(draws: Floats) -> tuple[Floats, Floats]:
 def _figures(name: str, sale: Sale, outcome: SaleOutcome, waiting: Waiting | None, exact: bool = False) -> SaleFigures:
     """`exact` says that the first round's prices stand for its exact revenue."""
     revenues, errors = _mean_and_error(outcome.prices)
-    errors[sale.order[0]] *= not exact
+    if exact:
+        errors[sale.order[0]] = 0
     totals = _mean_and_error(np.column_stack([outcome.prices.sum(axis=1), outcome.values.sum(axis=1)]))
     (revenue, welfare), (revenue_se, welfare_se) = (part.tolist() for part in totals)
-    revenue_se *= bool(errors.any())
+    if not errors.any():
+        revenue_se = 0.0
     return SaleFigures(name, sale, revenues, errors, revenue, revenue_se, welfare, welfare_se, waiting)
 
 

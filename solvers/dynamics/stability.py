@@ -37,11 +37,14 @@ class RestPoint:
 
 @dataclass(frozen=True)
 class RestPoints:
-    """Rest points, and whether they are known to be all. If not, `caveat` says why."""
+    """`caveat` says why the `points` may not be all that there are. It is empty if they are `complete`."""
 
     points: tuple[RestPoint, ...]
-    complete: bool
-    caveat: str = ""
+    caveat: str
+
+    @property
+    def complete(self) -> bool:
+        return not self.caveat
 
     @property
     def equilibria(self) -> tuple[RestPoint, ...]:
@@ -49,41 +52,51 @@ class RestPoints:
 
 
 def classify(game: EvolutionaryGame, shares: Any) -> RestPoint:
-    """Label a rest point by the eigenvalues of the dynamics there. Refuses a state that is not at rest.
+    """Label a rest point by the eigenvalues of the dynamics there. Refuses a state that is not at rest."""
+    state = game.state(shares)
+    if (np.abs(state * np.where(state > 0, game.advantages(state), 0.0)) > game.slack(1e-5, state)[:, None]).any():
+        raise InputError("these shares are not a rest point: the strategies in use do not pay alike")
+    return classify_each(game, state[None])[0]
+
+
+def classify_each(game: EvolutionaryGame, states: Floats) -> list[RestPoint]:
+    """For rest points (count, populations, strategies) that all use the same number of strategies.
 
     An unused strategy contributes its advantage, the rate at which it would invade. The rest come from the Jacobian
-    on the face in use, by fourth-order differences in proportion to each share, which never leave that face.
+    on the face in use.
     """
-    state = game.state(shares)
-    advantages, rates = game.advantages(state), np.broadcast_to(game.adaptation_rate[:, None], state.shape)
-    if (np.abs(state * np.where(state > 0, advantages, 0.0)) > game.slack(1e-5, state)[:, None]).any():
-        raise InputError("these shares are not a rest point: the strategies in use do not pay alike")
-    population, strategy, reference = free_shares(state, state > 0)
-    require_count("the number of shares in use", len(strategy), MAX_DIMENSION, least=0)
-    jacobian = np.diag(advantages[population, strategy])
-    for columns in chunks(len(strategy), 4 * state.size):
-        owner, moved, against = population[columns], strategy[columns], reference[columns]
-        index, steps = np.arange(len(owner)), _STEP * _STENCIL[:, None] * state[owner, moved]
-        nearby = np.tile(state, (4, len(owner), 1, 1))
-        nearby[:, index, owner, moved] += steps
-        nearby[:, index, owner, against] -= steps
-        jacobian[:, columns] += np.tensordot(_WEIGHTS, game.advantages(nearby)[..., population, strategy], 1).T / _STEP
-    unused = game.available & (state == 0)
-    eigenvalues = np.linalg.eigvals(rates[population, strategy, None] * jacobian)
-    slack = game.slack(TOLERANCE, state)[:, None]
+    advantages, count = game.advantages(states), len(states)
+    rates, slack = game.adaptation_rate, game.slack(TOLERANCE, states)
+    population, strategy, reference = free_shares(states, states > 0)
+    require_count("the number of shares in use", strategy.shape[1], MAX_DIMENSION, least=0)
+    jacobians = _jacobians(game, states, advantages, population, strategy, reference)
+    eigenvalues = np.linalg.eigvals(rates[population, None] * jacobians)
     # Differencing magnifies the rounding in the payoffs.
-    blur = np.maximum(slack, game.slack(ROUNDING)[:, None] / _STEP / 8) * rates
-    signs = np.concatenate(
-        [
-            np.sign(eigenvalues.real) * (np.abs(eigenvalues.real) > blur[population, strategy].min(initial=np.inf)),
-            (np.sign(advantages) * (np.abs(advantages) > slack))[unused],
-        ]
-    )
-    with np.errstate(all="ignore"):
-        payoffs = np.where(game.available, game.payoffs(state), np.nan)
-    spectrum = np.sort_complex(np.concatenate([eigenvalues, (rates * advantages)[unused]]))
-    gap = max(float(advantages.max()), 0.0)
-    return RestPoint(state, payoffs, gap, bool((advantages <= slack).all()), label(signs), spectrum)
+    blur = np.take_along_axis(rates * np.maximum(slack, game.slack(ROUNDING) / _STEP / 8), population, axis=1)
+    on_face = np.sign(eigenvalues.real) * (np.abs(eigenvalues.real) > blur.min(axis=1, initial=np.inf)[:, None])
+    unused = game.available & (states == 0)
+    off_face = (np.sign(advantages) * (np.abs(advantages) > slack[..., None]))[unused].reshape(count, -1)
+    invasions = (rates[:, None] * advantages)[unused].reshape(count, -1)
+    gaps, nash = advantages.max(axis=(1, 2)).clip(min=0), (advantages <= slack[..., None]).all(axis=(1, 2))
+    labels, spectra = map(label, np.hstack([on_face, off_face])), np.sort_complex(np.hstack([eigenvalues, invasions]))
+    return list(map(RestPoint, states, game.shown_payoffs(states), gaps.tolist(), nash.tolist(), labels, spectra))
+
+
+def _jacobians(
+    game: EvolutionaryGame, states: Floats, advantages: Floats, population: Ints, strategy: Ints, reference: Ints
+) -> Floats:
+    """(count, free, free), by fourth-order differences in proportion to each share, which never leave the face."""
+    point, free = np.arange(len(states))[:, None], strategy.shape[1]
+    jacobians = advantages[point, population, strategy, None] * np.eye(free)
+    for columns in chunks(free, 4 * states.size):
+        owner, moved, against = population[:, columns], strategy[:, columns], reference[:, columns]
+        column, steps = np.arange(owner.shape[1]), _STEP * _STENCIL[:, None, None] * states[point, owner, moved]
+        nearby = np.tile(states[:, None], (4, 1, len(column), 1, 1))
+        nearby[:, point, column, owner, moved] += steps
+        nearby[:, point, column, owner, against] -= steps
+        answers = game.advantages(nearby)[:, point[..., None], column, population[..., None], strategy[..., None]]
+        jacobians[..., columns] += np.einsum("k,k...->...", _WEIGHTS / _STEP, answers)
+    return np.asarray(jacobians)
 
 
 def label(signs: Floats) -> Stability:
@@ -93,8 +106,9 @@ def label(signs: Floats) -> Stability:
     return "stable" if (signs < 0).all() else "neutral"
 
 
-def free_shares(state: Floats, used: Bools) -> tuple[Ints, Ints, Ints]:
-    """Coordinates on a face: the population and strategy of each, and that population's largest, which gives way."""
-    largest = np.where(used, state, -1.0).argmax(axis=1)
-    population, strategy = np.nonzero(used & (np.arange(state.shape[1]) != largest[:, None]))
-    return population, strategy, largest[population]
+def free_shares(states: Floats, used: Bools) -> tuple[Ints, Ints, Ints]:
+    """Coordinates (count, free) on faces: the population and strategy of each, and its largest, which gives way."""
+    largest = np.where(used, states, -1.0).argmax(axis=2)
+    free = np.nonzero(used & (np.arange(states.shape[2]) != largest[..., None]))
+    point, population, strategy = (index.reshape(len(states), -1) for index in free)
+    return population, strategy, largest[point, population]

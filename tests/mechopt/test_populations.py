@@ -74,8 +74,8 @@ def test_compare_sets_the_dynamics_beside_the_exact_answer(answer):
 
 def test_no_split_of_users_beats_the_planner(answer):
     profits = {row["name"]: row["total_profit"] for row in answer("compare", GROUP_GAME + CURVE)["rows"]}
-    assert max(profits, key=profits.get) == "most total profit"
-    assert profits["limit from the start"] > max(profits["k-means clustering"], profits["spectral clustering"])
+    assert max(profits, key=profits.get) == "planner"
+    assert profits["exact"] > max(profits["k-means"], profits["spectral"])
 
 
 def test_a_cycle_is_reported_beside_the_equilibrium_that_it_misses(answer):
@@ -95,7 +95,7 @@ def test_a_cycle_is_reported_beside_the_equilibrium_that_it_misses(answer):
         (CLUSTER_GAME.replace("reward_pool = 200", "reward_pool = nan"), "reward_pool must be finite"),
         (CLUSTER_GAME.replace("congestion = 15", "congestion = -1"), "congestion must not be negative"),
         (CLUSTER_GAME.replace("congestion = 15", "congestoin = 1"), "clusters[1]: unknown key 'congestoin'"),
-        (CLUSTER_GAME.replace("workers = 30", "workers = 0"), "workers must be positive"),
+        (CLUSTER_GAME.replace("workers = 30", "workers = 0"), "workers must be a positive number"),
         (f'kind = "cluster-game"\n{CLUSTERS}', "either [[populations]], or [workers]"),
         (f'kind = "cluster-game"\nclusters = []\n{POPULATIONS}', "one or more clusters"),
         (f'kind = "cluster-game"\nworkers = {{ populations = 3, samples = [1, 1, 2] }}\n{CLUSTERS}', "there are 2"),
@@ -137,7 +137,7 @@ def test_a_sweep_of_the_first_pool():
 def test_games_of_every_shape_are_drawn(shape):
     first, second = np.random.default_rng(0).normal(size=(2, *shape))
     game = mo.populations.MatrixGame(first, None if shape[0] == shape[1] else second)
-    figures = mo.solve(game).figures() | {"basins": mo.populations.basin_map(game, mo.populations.basins(game, 10))}
+    figures = mo.solve(game).figures() | mo.populations.basins(game, 10).figures()
     assert len(figures) == (2 if shape == (1, 1) else 3)
     assert all(figure.axes[0].lines for figure in figures.values())
 

@@ -1,4 +1,40 @@
-"""A cluster game is solved and compared as every evolutionary game is."""
+"""Solving a cluster game also sells its clusters, if it has owners."""
 
+from dataclasses import replace
+from typing import Any
+
+from mechopt.api.choice import Solvers
+from mechopt.api.populations.cluster_solution import ClusterSolution
 from mechopt.api.populations.compare import compare as compare
-from mechopt.api.populations.solve import solve as solve
+from mechopt.api.populations.methods import CLASSES, NAMES, GameSolver
+from mechopt.api.populations.solve import solve as solve_game
+from mechopt.formulations.errors import SolverError
+from mechopt.formulations.populations.clusters import ClusterGame
+from mechopt.solvers.base import Deadline
+
+SOLVERS = Solvers((*NAMES, "cvxpy"), CLASSES)
+
+
+def solve(
+    problem: ClusterGame,
+    solver: GameSolver | None = None,
+    *,
+    seed: int = 0,
+    time_limit: float | None = None,
+    device: str = "cpu",
+    effort: float = 1.0,
+) -> ClusterSolution:
+    """`device` and `effort` are for the sale."""
+    deadline = Deadline(time_limit)
+    solution = solve_game(problem, solver, seed=seed, time_limit=time_limit)
+    assert isinstance(solution, ClusterSolution)
+    if problem.owners is None:
+        return solution
+    if solution.status in ("cycling", "not_converged"):
+        raise SolverError(f"the clusters were not sold, as their coverage is not settled. {solution.reached.notes[0]}")
+
+    from mechopt.api.populations.sale import sell_clusters
+
+    manner: dict[str, Any] = {"seed": seed, "time_limit": deadline.limit(), "device": device, "effort": effort}
+    sale = sell_clusters(solution.coverage, problem.owners, clusters=problem.clusters, **manner)
+    return replace(solution, sale=sale, seconds=solution.seconds + sale.seconds)

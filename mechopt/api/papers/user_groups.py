@@ -1,7 +1,5 @@
 """Zhuang et al., Figs. 3 to 7: users choose between two groups."""
 
-from typing import Any
-
 import numpy as np
 
 from mechopt.api.populations.charts import Charts
@@ -92,19 +90,18 @@ def _profits(charts: Charts, run: Run) -> None:
 
     panels, draws = {}, 3 if run.quick else 100
     for title, costs in _COSTS.items():
-        totals: dict[str, list[Any]] = {}
+        totals: dict[str, list[tuple[float, float]]] = {}
         for game in (_game(users, costs) for users in _USERS):
             splits = {"equilibrium": group_equilibrium(game).shares, "planner": best_split(game)[None]}
             for method in ("k-means", "spectral"):
                 splits[method] = clustered_shares(game, method, draws, run.seed, Deadline(None))
             for name, shares in splits.items():
-                totals.setdefault(name, []).append(game.total_profit(shares))
-        means = {name: np.mean(profits, axis=1) for name, profits in totals.items()}
+                totals.setdefault(name, []).append(game.mean_profit(shares))
+        means = {name: np.array(profits)[:, 0] for name, profits in totals.items()}
         panels[title] = _USERS, means
         panels[f"{title}: difference"] = _USERS, {k: v - means["equilibrium"] for k, v in means.items()}
     for name, profits in totals.items():
-        error = float(np.std(profits[2], ddof=1) / draws**0.5) if len(profits[2]) > 1 else 0.0
-        paper, basis = "highest" * (name == "equilibrium"), f"mean of {draws} maps" if error else "exact"
-        value = float(means[name][2])
+        value, error = profits[_USERS.index(100)]
+        paper, basis = "highest" if name == "equilibrium" else "", f"mean of {draws} maps" if error else "exact"
         charts.claim(f"total profit, 100 users, fitted costs: {name}", paper, amount(value, error, 6), basis, value)
     charts.draw(7, "Total profit, and its difference from that of the equilibrium.", "users", "profit", panels)

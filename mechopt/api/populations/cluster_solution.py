@@ -1,16 +1,17 @@
 """What `solve` returns for a cluster game: both of its levels."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mechopt.api.populations.solution import GameSolution
-from mechopt.api.populations.wording import MOST_ROWS, numbers, shortened
+from mechopt.api.populations.wording import MOST_POPULATIONS, MOST_ROWS, left_out, listing, numbers
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import NotApplicableError
 from mechopt.formulations.populations.clusters import ClusterGame
-from mechopt.report.page import Page
+from mechopt.report.page import Page, amount
 from mechopt.solvers.dynamics.ranges import EquilibriumSet, ShareRanges
 
 if TYPE_CHECKING:
@@ -18,22 +19,16 @@ if TYPE_CHECKING:
 
     from mechopt.api.populations.sale import SaleComparison
 
+# Ranges come unasked only while they cost a fraction of a second.
+_MOST_TIED_SHARES = 400
+
 
 @dataclass(frozen=True, repr=False)
 class ClusterSolution(GameSolution):
-    """Also each cluster's `coverage`, `data` and `load`, and the `sale` of the clusters if the game has owners.
-
-    `equilibria` is the set of all equilibria, where the method was exact. `ranges` has its extent, if that was quick.
-    """
+    """Also each cluster's `coverage`, `data` and `load`, and the `sale` of the clusters if the game has owners."""
 
     problem: ClusterGame
-    equilibria: EquilibriumSet | None = None
-    ranges: ShareRanges | None = None
     sale: "SaleComparison | None" = None
-
-    @property
-    def game_seconds(self) -> float:
-        return self.seconds - (0.0 if self.sale is None else self.sale.seconds)
 
     @property
     def coverage(self) -> Floats:
@@ -47,6 +42,19 @@ class ClusterSolution(GameSolution):
     def load(self) -> Floats:
         return self.problem.load(self.shares)
 
+    @cached_property
+    def equilibria(self) -> EquilibriumSet | None:
+        """The set of all equilibria, where the method was exact and the game has a potential."""
+        exact = self.problem.has_potential and self.status == "equilibrium"
+        return EquilibriumSet(self.problem, self.shares) if exact else None
+
+    @cached_property
+    def ranges(self) -> ShareRanges | None:
+        """The extent of that set, if it is quick to find."""
+        if (found := self.equilibria) is None or (found.tied_shares > _MOST_TIED_SHARES and not found.shares_unique):
+            return None
+        return found.ranges()
+
     @property
     def shares_unique(self) -> bool | None:
         """None if the method does not tell."""
@@ -57,8 +65,25 @@ class ClusterSolution(GameSolution):
     def share_ranges(self, time_limit: float | None = None) -> ShareRanges:
         """The least and greatest of each share over all equilibria, however many LPs that takes."""
         if self.equilibria is None:
-            raise NotApplicableError("ranges need an exact solution of a game with per-worker payoffs")
+            raise NotApplicableError("ranges need an exact equilibrium; use the solver exact, and per-worker payoffs")
         return self.equilibria.ranges(time_limit)
+
+    @property
+    def notes(self) -> list[str]:
+        notes = super().notes
+        if (found := self.equilibria) is not None and not found.shares_unique:
+            unique = {"payoffs": True, "coverage": found.coverage_unique, "load": found.load_unique}
+            same = ", ".join(name for name in unique if unique[name])
+            notes.append(f"The shares are one equilibrium of a continuum. These are the same in all: {same}.")
+            if not found.coverage_unique:
+                notes.append("Coverage is not unique, as clusters with no reward pool can exchange data.")
+            if self.ranges is None:
+                notes.append(f"{found.tied_shares:,} shares are tied; `share_ranges()` in Python bounds each.")
+        if empty := [name for name, load in zip(self.problem.clusters, self.load, strict=True) if load == 0]:
+            notes.append(f"Empty: {listing(empty)}.")
+        if not self.problem.has_potential:
+            notes.append("Literal payoffs reward a population for herding, so coverage can depend on the start.")
+        return notes if self.sale is None else notes + self.sale.notes
 
     def to_dict(self) -> dict[str, Any]:
         answer = super().to_dict() | {name: getattr(self, name).tolist() for name in ("coverage", "data", "load")}
@@ -67,7 +92,9 @@ class ClusterSolution(GameSolution):
         answer |= {name: getattr(self.equilibria, name, None) for name in ("coverage_unique", "load_unique")}
         if self.ranges is not None:
             answer |= {"shares_min": self.ranges.low.tolist(), "shares_max": self.ranges.high.tolist()}
-        return answer | ({} if self.sale is None else {"sale": self.sale.to_dict()})
+        if self.sale is not None:
+            answer["sale"] = self.sale.to_dict()
+        return answer
 
     def records(self) -> list[dict[str, Any]]:
         columns = {"cluster_coverage": np.tile(self.coverage, len(self.shares))}
@@ -80,40 +107,24 @@ class ClusterSolution(GameSolution):
         return super().figures() | ({} if self.sale is None else self.sale.figures())
 
     def page(self) -> Page:
+        game, coverage = self.problem, f"Coverage of {listing(self.problem.clusters)}: {numbers(self.coverage)}"
+        summary = [game.describe(), self.verdict(), *self._details()]
         if self.sale is not None:
-            sale, coverage = self.sale.page(), f"Coverage: {numbers(self.coverage)}"
-            summary = [*self._summary(), coverage, *sale.summary]
-            return replace(sale, title=self.problem.name, summary=summary, notes=[*self._notes(), *sale.notes])
+            page = self.sale.page()
+            return replace(page, title=game.name, summary=[*summary, coverage, *page.summary], notes=self.notes)
         if self.rest_points is not None:
             page = super().page()
-            return replace(page, summary=[*page.summary, f"Coverage: {numbers(self.coverage)}"])
-        game, rows = self.problem, []
-        for cluster, name in enumerate(game.clusters):
-            shares = [self._share_text(population, cluster) for population in range(min(4, len(self.shares)))]
-            rows.append([name, f"{self.coverage[cluster]:.7g}", f"{self.load[cluster]:.5g}", *shares])
-        rows, more = shortened(rows, "clusters")
-        header = ["cluster", "coverage", "load", *(f"share of population {index + 1}" for index in range(len(shares)))]
-        summary = [*self._summary(), f"Mean payoff in each population: {numbers(self.mean_payoffs, MOST_ROWS)}"]
-        return Page(game.name, summary, header, rows, [*more, *self._notes()])
+            return replace(page, summary=[*page.summary, coverage])
+        shown, rows = game.populations[:MOST_POPULATIONS], []
+        for cluster, name in enumerate(game.clusters[:MOST_ROWS]):
+            shares = [self._share_text(population, cluster) for population in range(len(shown))]
+            rows.append([name, amount(self.coverage[cluster]), amount(self.load[cluster], digits=5), *shares])
+        header = ["cluster", "coverage", "load", *(f"share of {population}" for population in shown)]
+        notes = left_out(len(game.clusters), "clusters") + left_out(len(self.shares), "populations", len(shown))
+        return Page(game.name, summary, header, rows, notes + self.notes)
 
     def _share_text(self, population: int, cluster: int) -> str:
         place, ranges = (population, cluster), self.ranges
         if ranges is not None and ranges.high[place] - ranges.low[place] > 1e-8:
             return f"{ranges.low[place]:.4f} to {ranges.high[place]:.4f}"
-        return f"{self.shares[place]:.6g}"
-
-    def _notes(self) -> list[str]:
-        notes = super()._notes()
-        if (found := self.equilibria) is not None and not found.shares_unique:
-            loose = {"coverage": not found.coverage_unique, "load": not found.load_unique}
-            same = ", ".join(name for name in ("payoffs", *loose) if not loose.get(name))
-            notes.append(f"The shares are one equilibrium of a continuum. These are the same in all: {same}.")
-            if loose["coverage"]:
-                notes.append("Coverage is not unique, as clusters with no reward pool can exchange data.")
-            if self.ranges is None:
-                notes.append(f"{found.tied_shares:,} shares are tied; `share_ranges()` in Python bounds each.")
-        if empty := [name for name, load in zip(self.problem.clusters, self.load, strict=True) if load == 0]:
-            notes.append(f"Empty: {', '.join(empty[:MOST_ROWS])}{' and more' * (len(empty) > MOST_ROWS)}.")
-        if self.problem.payoff == "literal":
-            notes.append("Literal payoffs reward a population for herding, so coverage can depend on the start.")
-        return notes
+        return amount(self.shares[place], digits=6)

@@ -1,4 +1,4 @@
-"""The ways to reach a game's equilibrium, behind one call."""
+"""The ways to reach a game's equilibrium, and the baselines beside them, behind one call."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,104 +6,119 @@ from typing import Any
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.errors import InputError, require_choice, require_count, require_positive
 from mechopt.formulations.populations.clusters import ClusterGame
 from mechopt.formulations.populations.game import EvolutionaryGame
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.dynamics.agents import Agents
-from mechopt.solvers.dynamics.clusters import PotentialMaximiser
+from mechopt.solvers.dynamics.clusters import maximise_potential
+from mechopt.solvers.dynamics.group_rivals import best_split, clustered_shares
 from mechopt.solvers.dynamics.newton import is_equilibrium, refine
 from mechopt.solvers.dynamics.replicator import Replicator
 from mechopt.solvers.dynamics.rest_points import listable, rest_points
 from mechopt.solvers.dynamics.stability import RestPoints
 
-GameSolver = str | Replicator | Agents | PotentialMaximiser
+GameSolver = str | Replicator | Agents
 
-NAMES = ("exact", "rest-points", "cvxpy", "replicator", "agents")
+NAMES, CLASSES = ("exact", "rest-points", "replicator", "agents"), (Replicator, Agents)
+GROUP_BASELINES = ("k-means", "spectral", "planner")
 
-# Past this many faces a list takes more than a second or so, and is made only on request.
+# Past this many faces a search takes seconds, and the list is made only on request.
 _LISTED_UNASKED = 1_023
 # A payoff function of the user's own can be slow.
 _SECONDS_UNASKED = 10.0
+_MAPS = 20
 
 
 @dataclass(frozen=True)
 class Reached:
-    """Where a method ended. `status` is "equilibrium", "simulated", or that of an `Evolution`."""
+    """Where a method ended. `status` is "equilibrium", "simulated", "baseline", or that of an `Evolution`.
+
+    `draws` (count, populations, strategies) are the random outcomes of which `shares` is the mean, if it is one.
+    """
 
     method: str
     status: str
     shares: Floats
-    basis: str
+    basis: str = "exact"
+    notes: tuple[str, ...] = ()
     time: float | None = None
     period: float | None = None
     listed: RestPoints | None = None
-    notes: tuple[str, ...] = ()
+    draws: Floats | None = None
 
 
 def has_potential(game: EvolutionaryGame) -> bool:
-    return isinstance(game, ClusterGame) and game.payoff == "per-worker"
+    return isinstance(game, ClusterGame) and game.has_potential
 
 
-def reach(game: EvolutionaryGame, solver: Any, seed: int, time_limit: float | None) -> Reached:
-    require_count("seed", seed, least=0)
-    require_positive("time_limit", time_limit)
-    if isinstance(solver, str):
-        require_choice("solver", name := solver.lower(), NAMES)
-        if name in ("exact", "rest-points"):
-            return _exact(game, name == "rest-points", seed, time_limit)
-        solver = {"cvxpy": PotentialMaximiser(method="cvxpy"), "replicator": Replicator(), "agents": Agents(seed=seed)}
-        solver = solver[name]
-    if not isinstance(solver, Replicator | Agents | PotentialMaximiser):
-        raise InputError(f"expected a solver's name, or an instance such as Replicator(), not {solver!r:.60}")
-    solver = replace(solver, time_limit=solver.time_limit or time_limit)
-    if isinstance(solver, PotentialMaximiser):
-        method = "potential in CVXPY" if solver.method == "cvxpy" else "potential, by interior point"
-        return Reached(method, "equilibrium", solver.maximise(game), "exact")  # type: ignore[arg-type]  # It checks.
-    return _followed(game, solver) if isinstance(solver, Replicator) else _simulated(game, solver)
-
-
-def _exact(game: EvolutionaryGame, must_list: bool, seed: int, time_limit: float | None) -> Reached:
-    """The equilibrium that the start leads to. If it leads to none, the best listed one."""
+def reach(game: Any, solver: GameSolver, seed: int, time_limit: float | None) -> Reached:
+    """`solver` is one that the game's kind lists. A configured one keeps its own seed, and any limit of its own."""
     deadline = Deadline(time_limit)
-    reached = reach(game, PotentialMaximiser() if has_potential(game) else Replicator(), seed, time_limit)
-    if must_list or (not has_potential(game) and listable(game, _LISTED_UNASKED)):
-        left = max(deadline.left, 1e-3) if time_limit else None if must_list else _SECONDS_UNASKED
-        reached = replace(reached, listed=rest_points(game, seed=seed, time_limit=left))
-    if reached.status == "converged":
-        if is_equilibrium(game, shares := refine(game, reached.shares)):
-            return replace(reached, method="limit from the start", status="equilibrium", shares=shares, basis="exact")
-    elif reached.status != "equilibrium" and reached.listed is not None and reached.listed.equilibria:
+    match solver:
+        case Replicator():
+            return _followed(game, replace(solver, time_limit=solver.time_limit or time_limit))
+        case Agents():
+            return _simulated(game, replace(solver, time_limit=solver.time_limit or time_limit))
+        case "replicator":
+            return _followed(game, Replicator(time_limit=time_limit))
+        case "agents":
+            return _simulated(game, Agents(seed=seed, time_limit=time_limit))
+        case "cvxpy":
+            return Reached("potential in CVXPY", "equilibrium", maximise_potential(game, deadline, by_cvxpy=True))
+        case "planner":
+            return Reached("most total profit", "baseline", best_split(game)[None])
+        case "k-means" | "spectral":
+            draws = clustered_shares(game, solver, _MAPS, seed, deadline)[:, None]
+            basis = f"mean of {len(draws)} random maps"
+            return Reached(f"{solver} clustering", "baseline", draws.mean(axis=0), basis, draws=draws)
+    return _exact(game, solver == "rest-points", seed, deadline)
+
+
+def _exact(game: Any, must_list: bool, seed: int, deadline: Deadline) -> Reached:
+    """The potential's maximiser, or the equilibrium that the start leads to, or else the best listed one."""
+    if has_potential(game):
+        reached = Reached("potential by interior point", "equilibrium", maximise_potential(game, deadline))
+    else:
+        reached = _followed(game, Replicator(time_limit=deadline.limit()))
+    if reached.status == "converged" and is_equilibrium(game, shares := refine(game, reached.shares)):
+        reached = Reached("limit from the start", "equilibrium", shares, time=reached.time)
+    if must_list:
+        listed = rest_points(game, seed=seed, time_limit=deadline.limit())
+    elif not has_potential(game) and listable(game, _LISTED_UNASKED):
+        listed = rest_points(game, seed=seed, time_limit=deadline.limit() or _SECONDS_UNASKED)
+    else:
+        return reached
+    if reached.status not in ("equilibrium", "converged") and listed.equilibria:
         notes = (*reached.notes, "So these shares are the first listed equilibrium, and not the limit from the start.")
-        shares = reached.listed.equilibria[0].shares
-        return Reached(
-            "listed equilibrium", "equilibrium", shares, "exact", None, reached.period, reached.listed, notes
-        )
-    return reached
+        shares = listed.equilibria[0].shares
+        reached = Reached("listed equilibrium", "equilibrium", shares, notes=notes, period=reached.period)
+    return replace(reached, listed=listed)
 
 
 def _followed(game: EvolutionaryGame, solver: Replicator) -> Reached:
     end = solver.run(game)
-    status, time, period = str(end.status[0]), float(end.time[0]), float(end.period[0])
-    cycle = "cycle without closing" if np.isnan(period) else f"cycle, and return after t = {period:.6g}"
-    notes = {
-        "converged": [],
-        "cycling": [f"From the start the dynamics {cycle}."],
-        "not_converged": [f"From the start the dynamics had not converged by t = {time:.4g}, when a limit ended them."],
-    }.get(status)
-    if notes is None:
-        population, strategy = np.unravel_index(game.advantages(end.shares[0]).argmax(), game.available.shape)
-        notes = [
+    status, shares, time = str(end.status[0]), end.shares[0], float(end.time[0])
+    period = None if np.isnan(end.period[0]) else float(end.period[0])
+    if status == "converged":
+        return Reached("replicator dynamics", status, shares, "integrated", time=time)
+    if status == "stuck":
+        population, strategy = np.unravel_index(game.advantages(shares).argmax(), shares.shape)
+        note = (
             f"The dynamics are stuck: {game.strategies[population][strategy]!r} would pay "
             f"{game.populations[population]!r} more, but a share that starts at zero stays there."
-        ]
-    basis = "integrated" if status == "converged" else "not an equilibrium"
-    closed = None if np.isnan(period) else period
-    return Reached("replicator dynamics", status, end.shares[0], basis, time, closed, notes=tuple(notes))
+        )
+    elif status == "not_converged":
+        note = f"From the start the dynamics had not converged by t = {time:.4g}, when a limit ended them."
+    elif period is None:
+        note = "From the start the dynamics cycle without closing."
+    else:
+        note = f"From the start the dynamics cycle, and return after t = {period:.6g}."
+    return Reached("replicator dynamics", status, shares, "not an equilibrium", (note,), time, period)
 
 
 def _simulated(game: EvolutionaryGame, solver: Agents) -> Reached:
     run = solver.run(game)
-    notes = [f"One random run of {run.members.sum():,.0f} agents. A strategy that loses its last member never returns."]
-    notes += [] if run.finished else ["The time limit cut the run short."]
-    return Reached("agents", "simulated", run.shares[0, -1], "one random run", float(run.times[-1]), notes=tuple(notes))
+    notes = [f"Among {run.members.sum():,.0f} agents, a strategy that loses its last member never returns."]
+    if not run.finished:
+        notes.append("The time limit cut the agents' run short.")
+    return Reached("agents", "simulated", run.shares[0, -1], "one random run", tuple(notes), float(run.times[-1]))

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.errors import InputError, require_choice
-from mechopt.formulations.populations.game import named
+from mechopt.api.populations.wording import listing
+from mechopt.formulations.errors import require_choice
+from mechopt.formulations.populations.game import counted, named
+from mechopt.formulations.populations.one_shot import MOST_CLUSTERS_IN_ANY_BUNDLES, OneShotSale
 from mechopt.formulations.populations.owners import Owners
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.dynamics.selling import SaleFigures, sell
@@ -16,8 +18,6 @@ from mechopt.solvers.learned.learners import MyersonNet
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_PLACES = ("1st", "2nd", "3rd")
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,8 +44,8 @@ class SaleComparison(Result):
             | {"truthful": row.waiting is None, "waiting": row.waiting and asdict(row.waiting)}
             for row in self.rows
         ]
-        head = {"status": "trained", "seconds": self.seconds, "order": self.rows[0].sale.order.tolist()}
-        return head | {"myerson_revenue": self.myerson_revenue, "rows": rows, "notes": self._notes()}
+        head = {"status": "simulated", "seconds": self.seconds, "order": self.rows[0].sale.order.tolist()}
+        return head | {"myerson_revenue": self.myerson_revenue, "rows": rows, "notes": self.notes}
 
     def records(self) -> list[dict[str, Any]]:
         return [
@@ -63,43 +63,35 @@ class SaleComparison(Result):
 
     def page(self) -> Page:
         sale, rows = self.rows[0].sale, []
-        shown = sale.order[: len(_PLACES)]
         for row in self.rows:
-            rounds = [amount(row.revenues[cluster], row.revenues_se[cluster], 6) for cluster in shown]
+            first = amount(row.revenues[sale.order[0]], row.revenues_se[sale.order[0]], 6)
             totals = amount(row.revenue, row.revenue_se, 6), amount(row.welfare, row.welfare_se, 6)
             waiting = "truthful" if row.waiting is None else amount(row.waiting.gain, row.waiting.gain_se, 3)
-            rows.append([row.name, *rounds, *totals, waiting])
-        header = [
-            "sale",
-            *(f"sold {place}" for place in _PLACES[: len(shown)]),
-            "revenue",
-            "welfare",
-            "waiting gains",
-        ]
-        order = ", ".join([self.clusters[cluster] for cluster in shown] + ["..."] * (len(sale.order) > len(shown)))
-        summary = [f"Owners: {len(sale.owners)}, who value by {sale.owners.valuation}. Order of sale: {order}"]
-        return Page("cluster sale", summary, header, rows, self._notes())
+            rows.append([row.name, first, *totals, waiting])
+        header = ["sale", "first price", "revenue", "welfare", "gain by waiting"]
+        order = listing([self.clusters[cluster] for cluster in sale.order])
+        summary = [f"{counted(len(sale.owners), 'owner')}, valuing by {sale.owners.valuation}. Order of sale: {order}"]
+        return Page("cluster sale", summary, header, rows, self.notes)
 
-    def _notes(self) -> list[str]:
-        one_shot, notes = self.rows[-1].sale, []
-        notes.append(
-            "Second price and Myerson are exact in the first round, where Myerson is the optimum; later it keeps "
-            "that round's rule, and is not. "
-            "All else is simulated with honest bids (± standard error)."
-        )
-        for row in self.rows[-2:-1]:
-            if (plan := row.waiting) is not None and plan.worst > 0:
-                notes.append(
-                    f"Selling in rounds is not truthful. Under {row.name}, owner {plan.owner + 1} expects "
-                    f"{plan.honest:.3g} if honest and {plan.honest + plan.gain:.3g} by sitting out {plan.rounds} "
-                    f"round{'s' * (plan.rounds > 1)}; in one sale, waiting gained {plan.worst:.3g}. "
-                    "Other plans may gain more."
-                )
-        if not getattr(one_shot, "efficient", True):
-            notes.append("The one-shot sale packs these many clusters into lots: truthful, but not the most welfare.")
-        if unsold := len(one_shot.coverage) - len(one_shot.order):
+    @property
+    def notes(self) -> list[str]:
+        *_, in_rounds, one_shot = self.rows
+        notes = [
+            "Figures are expected values under honest bids: exact, or simulated ± a standard error.",
+            "Myerson's first price is the optimum for that cluster alone. Its later rounds keep the same rule.",
+        ]
+        if (plan := in_rounds.waiting) is not None and plan.worst > 0:
+            notes.append(
+                f"Selling in rounds is not truthful. Under {in_rounds.name}, owner {plan.owner + 1} expects "
+                f"{plan.honest:.3g} if honest, and {plan.honest + plan.gain:.3g} by sitting out "
+                f"{counted(plan.rounds, 'round')}. In one sale waiting gained {plan.worst:.3g}. "
+                "Other plans may gain more."
+            )
+        if len(one_shot.sale.order) > MOST_CLUSTERS_IN_ANY_BUNDLES:
+            notes.append("The one-shot sale packs so many clusters into lots: truthful, but not the most welfare.")
+        if unsold := len(self.clusters) - len(one_shot.sale.order):
             notes.append(f"Clusters that have no data, and are not sold: {unsold}.")
-        return notes + one_shot.owners.needs.caveats()
+        return notes + one_shot.sale.owners.needs.caveats()
 
 
 def sell_clusters(
@@ -118,8 +110,8 @@ def sell_clusters(
     `learn=False` leaves out MyersonNet, and so needs no torch. `time_limit` bounds its training.
     `effort` multiplies both the training and the simulation.
     """
-    if not isinstance(owners, Owners):
-        raise InputError(f"owners must be an Owners, not {type(owners).__name__}")
     started, learner = perf_counter(), MyersonNet(seed=seed, device=device, time_limit=time_limit, effort=effort)
-    rows = sell(coverage, owners, learner if learn else None, seed, effort)
-    return SaleComparison(tuple(rows), named("cluster", len(rows[0].revenues), clusters), perf_counter() - started)
+    at_once = OneShotSale(coverage, owners)
+    names = named("cluster", len(at_once.coverage), clusters)
+    rows = sell(at_once, learner if learn else None, seed, effort)
+    return SaleComparison(tuple(rows), names, perf_counter() - started)

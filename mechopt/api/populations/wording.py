@@ -1,42 +1,44 @@
-"""Shares and rest points as JSON and as short text."""
+"""Shares as JSON and as short text."""
 
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from mechopt.formulations.arrays import Floats
+from mechopt.formulations.populations.clusters import ClusterGame
 from mechopt.formulations.populations.game import EvolutionaryGame
-from mechopt.solvers.dynamics.stability import RestPoint
 
-MOST_ROWS = 12
+MOST_ROWS, MOST_POPULATIONS = 12, 4
 
 
 def nested(game: EvolutionaryGame, table: Floats) -> list[Any]:
     """A list for each population, without padding. A lone population of a game that is not a cluster game is flat."""
     rows = [row[: len(names)].tolist() for row, names in zip(table, game.strategies, strict=True)]
-    return rows[0] if len(rows) == 1 and game.kind != "cluster-game" else rows
+    return rows[0] if len(rows) == 1 and not isinstance(game, ClusterGame) else rows
 
 
-def point_dict(game: EvolutionaryGame, point: RestPoint) -> dict[str, Any]:
-    labels = {"nash": point.nash, "stability": point.stability, "nash_gap": point.nash_gap}
-    return {"shares": nested(game, point.shares), **labels, "eigenvalues": eigenvalue_pairs(point)}
+def outcome(game: EvolutionaryGame, shares: Floats) -> Floats:
+    """The figures by which two states are compared. A cluster game's shares need not be unique, but its coverage is."""
+    return game.coverage(shares) if isinstance(game, ClusterGame) else shares[game.available]
 
 
-def eigenvalue_pairs(point: RestPoint) -> list[list[float]]:
-    return np.column_stack([point.eigenvalues.real, point.eigenvalues.imag]).tolist()  # type: ignore[no-any-return]
+def outcome_name(game: EvolutionaryGame) -> str:
+    return "coverage" if isinstance(game, ClusterGame) else "share"
+
+
+def listing(words: Sequence[str], most: int = 8) -> str:
+    return ", ".join(words if len(words) <= most else [*words[:most], "..."])
 
 
 def numbers(values: Sequence[float] | Floats, most: int = 8) -> str:
-    return ", ".join([f"{value + 0.0:.4g}" for value in values[:most]] + ["..."] * (len(values) > most))
+    return listing([f"{value + 0.0:.4g}" for value in values[: most + 1]], most)
 
 
 def shares_text(game: EvolutionaryGame, shares: Floats) -> str:
-    rows = [f"({numbers(row[: len(names)])})" for row, names in zip(shares[:4], game.strategies, strict=False)]
-    return " ".join(rows + ["..."] * (len(shares) > 4))
+    shown = zip(shares[:MOST_POPULATIONS], game.strategies, strict=False)
+    text = " ".join(f"({numbers(row[: len(names)])})" for row, names in shown)
+    return text if len(shares) <= MOST_POPULATIONS else f"{text} ..."
 
 
-def shortened(rows: list[list[str]], noun: str) -> tuple[list[list[str]], list[str]]:
-    """The first rows, and a note about any others."""
-    more = len(rows) - MOST_ROWS
-    return rows[:MOST_ROWS], [f"{more:,} more {noun} are left out here; --json has all."] * (more > 0)
+def left_out(count: int, nouns: str, most: int = MOST_ROWS) -> list[str]:
+    """A note, if a table cannot show all of `count` things."""
+    return [f"The table has {most} of the {count:,} {nouns}; --json has all."] if count > most else []

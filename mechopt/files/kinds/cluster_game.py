@@ -1,7 +1,7 @@
 """Cluster-game files, with or without the owners who bid for the clusters."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from mechopt.files.schema import ProblemSchema, Schema, parsed
 from mechopt.formulations.errors import InputError, located
@@ -10,19 +10,6 @@ from mechopt.formulations.populations.grouping import group_workers
 
 if TYPE_CHECKING:
     from mechopt.formulations.populations.owners import Owners
-
-
-class _GameTable(ProblemSchema):
-    clusters: list[dict[str, Any]]
-    populations: list[dict[str, Any]] | None = None
-    workers: dict[str, Any] | None = None
-    computing_cost: float = 0.0
-    adaptation_rate: float = 1.0
-    load_unit: float | None = None
-    payoff: str = "per-worker"
-    start: list[Any] | None = None
-    owners: list[dict[str, Any]] | None = None
-    valuation: str | None = None
 
 
 class _PopulationTable(Schema):
@@ -53,17 +40,27 @@ class _OwnerTable(Schema):
     need: Any
 
 
-T = TypeVar("T", bound=Schema)
+class _GameTable(ProblemSchema):
+    clusters: list[_ClusterTable]
+    populations: list[_PopulationTable] | None = None
+    workers: _WorkersTable | None = None
+    computing_cost: float = 0.0
+    adaptation_rate: float = 1.0
+    load_unit: float | None = None
+    payoff: str = "per-worker"
+    start: list[Any] | None = None
+    owners: list[_OwnerTable] | None = None
+    valuation: str | None = None
 
 
 def read(document: dict[str, Any], path: Path) -> ClusterGame:
     table = parsed(_GameTable, document)
     if (table.populations is None) == (table.workers is None):
         raise InputError("give either [[populations]], or [workers] to be grouped into populations")
-    with located("workers"):
-        populations = [] if table.workers is None else _grouped(parsed(_WorkersTable, table.workers), path.parent)
-    populations += _each("populations", _PopulationTable, table.populations or [])
-    clusters = _each("clusters", _ClusterTable, table.clusters)
+    populations, clusters = table.populations or [], table.clusters
+    if table.workers is not None:
+        with located("workers"):
+            populations = _grouped(table.workers, path.parent)
     return ClusterGame(
         workers=[entry.workers for entry in populations],
         samples=[entry.samples for entry in populations],
@@ -85,14 +82,6 @@ def read(document: dict[str, Any], path: Path) -> ClusterGame:
 def _word(text: str) -> Any:
     """A choice in any case and spacing. The problem checks it."""
     return text.strip().lower().replace("_", "-").replace(" ", "-")
-
-
-def _each(key: str, schema: type[T], entries: list[dict[str, Any]]) -> list[T]:
-    tables = []
-    for position, entry in enumerate(entries):
-        with located(f"{key}[{position}]"):
-            tables.append(parsed(schema, entry))
-    return tables
 
 
 def _grouped(table: _WorkersTable, folder: Path) -> list[_PopulationTable]:
@@ -120,7 +109,7 @@ def _owners(table: _GameTable, folder: Path) -> "Owners | None":
     from mechopt.formulations.populations.owners import Owners
 
     reader, bidders = PriorReader(folder), []
-    for position, entry in enumerate(_each("owners", _OwnerTable, table.owners)):
+    for position, entry in enumerate(table.owners):
         with located(f"owners[{position}]"):
             bidders.append(Bidder(reader.field("need", entry.need), count=entry.count))
     with located("owners"):

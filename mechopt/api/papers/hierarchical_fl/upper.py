@@ -54,20 +54,22 @@ def _setting(low: float, high: float, run: Run) -> _Setting:
 def upper_level(charts: Charts, run: Run) -> None:
     settings = {_HIGH: _setting(0.5, 0.9, run), _LOW: _setting(0.0, 0.4, run)}
     for cluster in range(3):
+        names, caption = (
+            ["second price", "MyersonNet"],
+            f"Revenue of cluster {cluster + 1}, sold in round {3 - cluster}",
+        )
+        if cluster == 2:  # Only in the first round is Myerson's auction the optimum.
+            names.append("Myerson")
         against: dict[str, Panel] = {}
         sharpened: dict[str, Panel] = {}
         for title, setting in settings.items():
-            names = ["second price", "MyersonNet", *["Myerson"] * (cluster == 2)]
             levels = {name: np.full(len(setting.iterations), setting.sales[name].revenues[cluster]) for name in names}
             against[title] = setting.iterations, {"printed network": setting.hard[_SHARPNESS[0]][cluster]} | levels
             rules = {"hard": setting.hard, "soft": setting.soft}
             lines = {f"{rule}, {key}": part[key][cluster] for rule, part in rules.items() for key in _SHARPNESS}
             sharpened[title] = setting.iterations, lines
-        head = f"Revenue of cluster {cluster + 1}, sold in round {3 - cluster}, on fresh needs"
-        charts.draw(
-            14 + cluster, f"{head}.{' Myerson is the exact optimum.' * (cluster == 2)}", "iteration", "revenue", against
-        )
-        charts.draw(18 + cluster, f"{head}: the printed network by sharpness.", "iteration", "revenue", sharpened)
+        charts.draw(14 + cluster, f"{caption}, on fresh needs.", "iteration", "revenue", against)
+        charts.draw(18 + cluster, f"{caption}: the printed network by sharpness.", "iteration", "revenue", sharpened)
     panels: dict[str, Panel] = {
         title: (_COVERAGE, {row.name: row.revenues for row in setting.sales.rows})
         for title, setting in settings.items()
@@ -85,7 +87,7 @@ def _claims(charts: Charts, settings: dict[str, _Setting], run: Run) -> None:
     high, low, highest = settings[_HIGH].sales, settings[_LOW].sales, 0.5 + 0.4 * _OWNERS / (_OWNERS + 1)
     charts.claim("U[0.5, 0.9], round 1: highest value", "", amount(highest), "exact ceiling", highest)
     for name in ("Myerson", "second price", "MyersonNet"):
-        revenue("U[0.5, 0.9], round 1", "8944 or 8969" * (name == "MyersonNet"), high, name, 2)
+        revenue("U[0.5, 0.9], round 1", "8944 or 8969" if name == "MyersonNet" else "", high, name, 2)
     revenue("U[0.5, 0.9], round 3", "7182", high, "MyersonNet", 0)
     revenue("U[0, 0.4], round 3", "2724", low, "MyersonNet", 0)
     soft, hard = flat_transform(np.random.default_rng(run.seed).uniform(0.5, 0.9, (10_000, _OWNERS)), 1e-4, 10, 1_000)

@@ -1,4 +1,4 @@
-"""A game from many starts, and a family of games along one parameter."""
+"""A family of games along one parameter."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -7,29 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mechopt.api.populations.cluster_solution import ClusterSolution
 from mechopt.api.populations.methods import GameSolver
 from mechopt.api.populations.solution import GameSolution
 from mechopt.api.populations.solve import solve
-from mechopt.api.populations.wording import numbers, shortened
+from mechopt.api.populations.wording import MOST_ROWS, left_out, numbers, outcome, outcome_name
+from mechopt.files.modules import module_for
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import InputError, located, require_count
 from mechopt.formulations.populations.game import EvolutionaryGame
 from mechopt.report.page import Page, Result
-from mechopt.solvers.dynamics.basins import Basins, basins_of
-from mechopt.solvers.dynamics.replicator import Replicator
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-MAX_STARTS = 1_000_000
-
-
-def basins(game: EvolutionaryGame, starts: int = 1_000, *, seed: int = 0, solver: Replicator | None = None) -> Basins:
-    """Where uniformly random starts end."""
-    require_count("starts", starts, min(MAX_STARTS, 100_000_000 // game.available.size))
-    require_count("seed", seed, least=0)
-    return basins_of((solver or Replicator()).run(game, game.random_states(starts, seed)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,54 +32,56 @@ class ParameterSweep(Result):
 
     @property
     def outcomes(self) -> Floats:
-        return np.array(
-            [s.coverage if isinstance(s, ClusterSolution) else s.shares[s.problem.available] for s in self.solutions]
-        )
+        return np.array([outcome(solution.problem, solution.shares) for solution in self.solutions])
 
     @property
     def series(self) -> list[str]:
         game = self.solutions[0].problem
-        if self._measure == "coverage" or len(game.populations) == 1:
+        if outcome_name(game) == "coverage" or len(game.populations) == 1:
             return list(game.strategies[0])
-        return [
-            f"{who}: {name}" for who, names in zip(game.populations, game.strategies, strict=True) for name in names
-        ]
+        owned = zip(game.populations, game.strategies, strict=True)
+        return [f"{population}: {name}" for population, names in owned for name in names]
 
     @property
-    def _measure(self) -> str:
-        return "coverage" if isinstance(self.solutions[0], ClusterSolution) else "share"
+    def notes(self) -> list[str]:
+        """What the method said at each value, such as that the dynamics cycle there."""
+        pairs = zip(self.values, self.solutions, strict=True)
+        return [f"At {value:g}: {note}" for value, solution in pairs for note in solution.reached.notes]
 
     def records(self) -> list[dict[str, Any]]:
+        labels = [f"{outcome_name(self.solutions[0].problem)} of {name}" for name in self.series]
         return [
             {self.parameter: value, "status": solution.status, "nash_gap": solution.nash_gap}
-            | {f"{self._measure} of {name}": figure for name, figure in zip(self.series, outcome, strict=True)}
-            for value, solution, outcome in zip(self.values, self.solutions, self.outcomes.tolist(), strict=True)
+            | dict(zip(labels, figures, strict=True))
+            for value, solution, figures in zip(self.values, self.solutions, self.outcomes.tolist(), strict=True)
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"status": "finished", "seconds": self.seconds, "rows": self.records()}
+        return {"status": "finished", "seconds": self.seconds, "rows": self.records(), "notes": self.notes}
 
     def page(self) -> Page:
-        parts = zip(self.values, self.solutions, self.outcomes, strict=True)
-        rows = [[f"{value:g}", numbers(outcome), s.status, f"{s.nash_gap:.2g}"] for value, s, outcome in parts]
-        header, game = ["value", self._measure, "status", "Nash gap"], self.solutions[0].problem
-        return Page(
-            game.name, [f"{game.describe()}, against {self.parameter}"], header, *shortened(rows, "values"), header[1:3]
+        game, shown = (
+            self.solutions[0].problem,
+            zip(self.values[:MOST_ROWS], self.solutions, self.outcomes, strict=False),
         )
+        rows = [[f"{value:g}", numbers(figures), end.status, f"{end.nash_gap:.2g}"] for value, end, figures in shown]
+        header = [self.parameter, outcome_name(game), "status", "Nash gap"]
+        notes = left_out(len(self.values), "values") + self.notes[:MOST_ROWS]
+        return Page(game.name, [game.describe()], header, rows, notes, header[1:3])
 
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report.populations import curves
 
-        lines = dict(zip(self.series, self.outcomes.T, strict=True))
-        caption = f"Each {self._measure} at equilibrium, against {self.parameter}."
-        return {"sweep": curves(caption, self.parameter, self._measure, {"": (self.values, lines)})}
+        name, lines = outcome_name(self.solutions[0].problem), dict(zip(self.series, self.outcomes.T, strict=True))
+        caption = f"Each {name} at equilibrium, against {self.parameter}."
+        return {"sweep": curves(caption, self.parameter, name, {"": (self.values, lines)})}
 
 
 def parameter_sweep(
     build: Callable[[float], EvolutionaryGame],
     values: Iterable[float],
     parameter: str = "parameter",
-    solver: GameSolver | None = None,
+    solver: GameSolver = "exact",
 ) -> ParameterSweep:
     """Solve the game that `build` makes from each value. All must have the same populations and strategies."""
     started, points, solutions = perf_counter(), tuple(values), []
@@ -99,7 +90,7 @@ def parameter_sweep(
         with located(f"{parameter} = {value}"):
             if not isinstance(game := build(value), EvolutionaryGame):
                 raise InputError(f"expected a game, not {type(game).__name__}")
-            solutions.append(solve(game, solver))
+            solutions.append(solve(game, module_for("mechopt.api.kinds", "kind", game.kind).SOLVERS.pick(solver)))
             if game.strategies != solutions[0].problem.strategies:
                 raise InputError("the game's populations or strategies differ from those at the first value")
     return ParameterSweep(parameter, points, tuple(solutions), perf_counter() - started)
