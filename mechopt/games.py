@@ -1,27 +1,11 @@
 """Stage games and repeated games. `mechopt.solve`, `compare`, `verify` and `export` take them like any problem."""
 
-from mechopt.api.games.compare import GameComparison
-from mechopt.api.games.repeated import RepeatedSolution
-from mechopt.api.games.stage_result import GameSolution
-from mechopt.api.games.verify import StrategyVerification
 from mechopt.files.automata import load_automaton
 from mechopt.formulations.games.automaton import Automaton
 from mechopt.formulations.games.model import GameModel
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Game
 from mechopt.solvers.games.best_nash import BestNash
-from mechopt.solvers.games.linear import BestCorrelated
+from mechopt.solvers.games.correlated import BestCorrelated
 
-__all__ = [
-    "Automaton",
-    "BestCorrelated",
-    "BestNash",
-    "Game",
-    "GameComparison",
-    "GameModel",
-    "GameSolution",
-    "RepeatedGame",
-    "RepeatedSolution",
-    "StrategyVerification",
-    "load_automaton",
-]
+__all__ = ["Automaton", "BestCorrelated", "BestNash", "Game", "GameModel", "RepeatedGame", "load_automaton"]

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from math import prod
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -94,6 +95,10 @@ class Automaton:
                     if observation != ANY and (cells >= 0).all():
                         raise InputError(f"the rule for {observation!r} is never used, as earlier ones cover it")
                     cells[cells < 0] = len(starts) - 1
+                    if not isinstance(outcome, Mapping | str | Integral):
+                        raise InputError(
+                            f"a rule must lead to a state, or a dict of probabilities, not {outcome!r:.60}"
+                        )
                     lottery = outcome if isinstance(outcome, Mapping) else {outcome: 1}
                     successors += [places[to] if to in places else position("state", to, self.states) for to in lottery]
                     chances.append(probabilities("a lottery", list(lottery.values()), (max(1, len(lottery)),)))

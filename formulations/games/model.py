@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats, unit_for
 from mechopt.formulations.errors import SolverError, require_choice
-from mechopt.formulations.games.programs import correlated_program, minmax_program, nash_program
 from mechopt.formulations.games.stage import Game, Mixed
 
 KINDS = ("best-nash", "correlated", "minmax")
@@ -21,13 +20,15 @@ class GameModel:
     """
 
     def __init__(self, game: Game, kind: str, *, weights: ArrayLike | None = None) -> None:
+        from mechopt.formulations.games.programs import correlated_program, minmax_program, nash_program
+
         require_choice("model", kind, KINDS)
         scale = max(np.ptp(own) for own in game.payoffs) or np.abs(game.payoffs).max() or 1.0
         self.game, self.kind = game, kind
         self.unit = unit_for(scale)
         payoffs = game.payoffs / self.unit
         if kind == "minmax":
-            self.program = minmax_program(payoffs, range(len(payoffs)))
+            self.program = minmax_program(payoffs)
         else:
             self.program = (nash_program if kind == "best-nash" else correlated_program)(payoffs, game.weights(weights))
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import LARGEST_AMOUNT, Floats, frozen
-from mechopt.formulations.errors import InputError, printable, suggestion
+from mechopt.formulations.arrays import Floats, amounts, frozen
+from mechopt.formulations.errors import InputError, located, printable, suggestion
 
 # Payoffs this close, relative to their size, differ only by rounding: 0.1 + 0.2 ties with 0.3.
 ROUNDING = 2 * float(np.finfo(float).eps)
@@ -42,18 +42,14 @@ def numbers(name: str, entries: ArrayLike) -> Floats:
     """`entries` as an array of finite floats of either sign. Any may be a fraction in quotes, such as "1/3"."""
     try:
         array = np.asarray(entries)
-        if array.dtype.kind == "U":
-            array = np.reshape([rational(entry) for entry in array.ravel().tolist()], array.shape)
-        if array.dtype.kind not in "iufO":
-            raise TypeError
-        array = array.astype(float, copy=False)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    except (TypeError, ValueError, OverflowError):
+    except ValueError:
         raise InputError(f"{name} must be numbers, in rows of equal length") from None
-    if not (wanted := np.abs(array) <= LARGEST_AMOUNT).all():
-        raise InputError(f"{name} must be finite and at most {LARGEST_AMOUNT:g} in size, not {array[~wanted][0]:g}")
-    return array
+    if array.dtype.kind == "U":
+        with located(name):
+            array = np.reshape([rational(entry) for entry in array.ravel().tolist()], array.shape)
+    if array.dtype.kind not in "iufO":
+        raise InputError(f"{name} must be real numbers, not of type {array.dtype}")
+    return amounts(name, array, signed=True)
 
 
 def probabilities(name: str, entries: ArrayLike, shape: tuple[int, ...]) -> Floats:

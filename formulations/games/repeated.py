@@ -97,11 +97,11 @@ class RepeatedGame(Problem):
 
 
 def _credible(game: Game, strategies: Mixed) -> Mixed:
+    # Only mixtures, whose probabilities are rounded, need any slack.
+    slack = 1e-9 if any(own.max() < 1 for own in strategies) else 0.0
     for player, regret in enumerate(game.regrets(strategies)):
         earnings = game.action_payoffs(player, strategies)
-        # Only mixtures, whose probabilities are rounded, need any slack.
-        mixing = any(own.max() < 1 for own in strategies)
-        if regret > 1e-9 * mixing * np.ptp(game.payoffs[player]) + 1e-15 * abs(earnings.max()):
+        if regret > slack * np.ptp(game.payoffs[player]) + 1e-15 * abs(earnings.max()):
             raise InputError(
                 f"is no equilibrium of the stage game, so the threat is empty: {game.players[player]} gains "
                 f"{regret:.6g} by playing {game.actions[player][earnings.argmax()]}. "

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mechopt.formulations.arrays import Floats, Ints, frozen
-from mechopt.formulations.errors import InputError, TooLargeError, located
+from mechopt.formulations.errors import InputError, NotApplicableError, TooLargeError, located
 from mechopt.formulations.games.numbers import cancelled, is_list, names, numbers, position, probabilities
 from mechopt.formulations.problem import Problem
 
@@ -49,7 +49,7 @@ class Game(Problem):
                 "player's actions: (2, rows, columns) for two players"
             )
         require_size(table.shape[1:])
-        if actions is not None and len(actions) != len(table):
+        if actions is not None and (not is_list(actions) or len(actions) != len(table)):
             raise InputError(f"actions needs a list of names for each of the {len(table)} players")
         vars(self).update(
             payoffs=frozen(table),
@@ -67,7 +67,8 @@ class Game(Problem):
         return self.payoffs.shape[1:]
 
     def describe(self) -> str:
-        return f"{len(self.shape)} player{'s' * (len(self.shape) > 1)} with {' x '.join(map(str, self.shape))} actions"
+        players = "1 player" if len(self.shape) == 1 else f"{len(self.shape)} players"
+        return f"{players} with {' x '.join(map(str, self.shape))} actions"
 
     def __repr__(self) -> str:
         return f"Game({self.name!r}: {self.describe()})"
@@ -97,7 +98,7 @@ class Game(Problem):
 
     def at(self, profile: Sequence[int]) -> Floats:
         """Each player's payoff at a profile."""
-        return np.array([own[tuple(profile)] for own in self.payoffs])
+        return self.payoffs[:, *profile]
 
     def restricted(self, kept: Sequence[Ints]) -> "Game":
         """The unnamed game in which each player has only the actions `kept`."""
@@ -144,6 +145,28 @@ def against(table: Floats, player: int, strategies: Mixed) -> Floats:
 def own_first(table: NDArray[Any], player: int) -> NDArray[Any]:
     """A table over profiles as (the player's actions, the others' profiles in row-major order)."""
     return np.moveaxis(table, player, 0).reshape(table.shape[player], -1)
+
+
+def obedience_terms(payoffs: NDArray[Any]) -> tuple[Ints, Ints, Ints, NDArray[Any], NDArray[Any]]:
+    """The constraints (player, told, instead), and each term's constraint, profile, and payoff from either action."""
+    positions = np.arange(payoffs[0].size).reshape(payoffs.shape[1:])
+    parts, done = [], 0
+    for player, table in enumerate(payoffs):
+        own, profiles = own_first(table, player), own_first(positions, player)
+        told, instead = np.nonzero(~np.eye(len(own), dtype=bool))
+        labels = np.column_stack([np.full(len(told), player), told, instead])
+        rows = np.repeat(done + np.arange(len(told)), own.shape[1])
+        parts.append((labels, rows, profiles[told].ravel(), own[told].ravel(), own[instead].ravel()))
+        done += len(told)
+    labels, rows, profiles, obeying, disobeying = map(np.concatenate, zip(*parts, strict=True))
+    return labels, rows, profiles, obeying, disobeying
+
+
+def require_two_players(shape: Sequence[int], task: str) -> None:
+    if len(shape) != 2:
+        raise NotApplicableError(
+            f"{task} for two players, and this game has {len(shape)}; ask for pure or correlated equilibria instead"
+        )
 
 
 def require_size(shape: Sequence[int]) -> None:

@@ -3,21 +3,17 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import SolverError, TooLargeError
-from mechopt.formulations.games.programs import nash_program
-from mechopt.formulations.games.stage import Game, Mixed
-from mechopt.formulations.models.blocks import Program
+from mechopt.formulations.games.stage import Game, Mixed, require_two_players
 from mechopt.solvers.base import Deadline
-from mechopt.solvers.exact.highs import Session
+from mechopt.solvers.games.checked import TOLERANCE, distribution, optimum, resolvable
 from mechopt.solvers.games.equilibria import Equilibria
 from mechopt.solvers.games.extreme import extreme_equilibria
 from mechopt.solvers.games.integers import standardised
-from mechopt.solvers.games.linear import TOLERANCE, distribution, resolvable
 from mechopt.solvers.games.pure import pure_equilibria, undominated
 
 
@@ -38,45 +34,43 @@ class BestNash:
     time_limit: float | None = None
 
     def solve(self, game: Game) -> NashOptimum:
+        require_two_players(game.shape, "the best Nash equilibrium is found")
         deadline, weights = Deadline(self.time_limit), game.weights(self.weights)
         kept = undominated(game, deadline)
         payoffs, units = standardised(game.restricted(kept))
-        reduced, worth = Game(payoffs), weights * units
-        program = nash_program(payoffs, worth / (np.abs(worth).max() or 1.0))
         if all(map(resolvable, payoffs)):
             with suppress(SolverError):
-                found, proven = _branch(reduced, program, deadline)
-                if len(pure := pure_equilibria(reduced)):
-                    found.insert(0, reduced.mixed(pure[(worth @ payoffs[:, *pure.T]).argmax()]))
-                spread: list[Any] = [tuple(map(np.bincount, kept, each, game.shape)) for each in found]
-                return _best(game, weights, spread, proven, "a mixed-integer program")
+                found, proven = _branch(Game(payoffs), weights * units, deadline)
+                x, y = (np.zeros((len(found), count)) for count in game.shape)
+                for row, strategies in enumerate(found):
+                    x[row, kept[0]], y[row, kept[1]] = strategies
+                return NashOptimum(Equilibria.mixed(game, x, y).best(weights), proven, "a mixed-integer program")
         try:
-            listed = extreme_equilibria(game, time_limit=deadline.left)
+            listed = extreme_equilibria(game, time_limit=deadline.limit())
         except TooLargeError as error:
             raise SolverError(f"the payoffs span too many orders of magnitude for HiGHS, and {error}") from None
-        best = [listed[int((listed.payoffs @ weights).argmax())].strategies] if len(listed) else []
-        return _best(game, weights, best, listed.complete, "enumeration, as the payoffs are too uneven for HiGHS")
+        return NashOptimum(
+            listed.best(weights), listed.complete, "enumeration, as the payoffs are too uneven for HiGHS"
+        )
 
 
-def _branch(game: Game, program: Program, deadline: Deadline) -> tuple[list[Mixed], bool]:
+def _branch(game: Game, weights: Floats, deadline: Deadline) -> tuple[list[Mixed], bool]:
+    """The best pure equilibrium and the best that HiGHS finds, where there are any, and whether it finished."""
+    from mechopt.formulations.games.programs import nash_program
+    from mechopt.solvers.exact.highs import Session
+
+    pure = pure_equilibria(game)
+    found = [game.mixed(pure[(weights @ game.payoffs[:, *pure.T]).argmax()])] if len(pure) else []
+    program = nash_program(game.payoffs, weights / (np.abs(weights).max() or 1.0))
     run = Session(program).run(deadline)
     if run.point is None:
-        return [], False
+        return found, False
     # With the supports fixed, what is left is an LP, whose vertex is free of the integers' tolerance.
     *continuous, support = program.columns
     used = np.rint(run.point[-len(support) :])
     fixed = replace(program, columns=(*continuous, replace(support, lower=used, upper=used, integer=False)))
-    point = Session(fixed).run(Deadline(None)).point
-    assert point is not None
-    strategies = tuple(map(distribution, np.split(point[: len(used)] * used, game.shape[:1])))
-    if (game.regrets(strategies) > TOLERANCE / 100).any():
-        raise SolverError("HiGHS returned strategies that are no equilibrium")
-    return [strategies], run.finished
-
-
-def _best(game: Game, weights: Floats, found: Sequence[Mixed], proven: bool, method: str) -> NashOptimum:
-    best = sorted(found, key=lambda strategies: -float(game.expected(strategies) @ weights))[:1]
-    strategies = tuple(
-        np.reshape([each[player] for each in best], (-1, size)) for player, size in enumerate(game.shape)
-    )
-    return NashOptimum(Equilibria(strategies, np.reshape(list(map(game.expected, best)), (-1, 2))), proven, method)
+    if (answer := optimum(fixed, Deadline(None))) is not None:
+        strategies = tuple(map(distribution, np.split(answer[0][: len(used)] * used, game.shape[:1])))
+        if (game.regrets(strategies) <= TOLERANCE / 100).all():
+            return [*found, strategies], run.finished
+    raise SolverError("HiGHS returned strategies that are no equilibrium")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mechopt.formulations.arrays import Floats, Ints
+from mechopt.formulations.games.numbers import cancelled
 from mechopt.formulations.games.stage import Game, Mixed
 
 
@@ -38,6 +39,18 @@ class Equilibria:
         best = np.argsort(-payoffs.sum(axis=1), kind="stable")[:most]
         chosen = (profiles[best, player, None] == np.arange(count) for player, count in enumerate(game.shape))
         return cls(tuple(each.astype(float) for each in chosen), payoffs[best])
+
+    @classmethod
+    def mixed(cls, game: Game, x: Floats, y: Floats) -> "Equilibria":
+        """From two players' strategies, in any order."""
+        payoffs = cancelled(*(((x @ each) * y).sum(axis=2).T for each in (game.payoffs, np.abs(game.payoffs))))
+        order = np.lexsort(-np.vstack([y.T[::-1], x.T[::-1], payoffs.sum(axis=1)]))
+        return cls((x[order], y[order]), payoffs[order])
+
+    def best(self, weights: Floats) -> "Equilibria":
+        """Just the one with the highest sum of payoffs times `weights`, if there is any."""
+        top = np.argsort(-self.payoffs @ weights, kind="stable")[:1]
+        return Equilibria(tuple(own[top] for own in self.strategies), self.payoffs[top])
 
     def __len__(self) -> int:
         return len(self.payoffs)

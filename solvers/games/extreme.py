@@ -5,17 +5,18 @@ Any other equilibrium is a mixture of extreme ones that share their strategies.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import comb
 
 import numpy as np
 
 from mechopt.formulations.arrays import Bools, Floats, Ints
-from mechopt.formulations.errors import NotApplicableError, TooLargeError
-from mechopt.formulations.games.numbers import cancelled
-from mechopt.formulations.games.stage import Game
+from mechopt.formulations.errors import TooLargeError
+from mechopt.formulations.games.stage import Game, Mixed, require_two_players
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.games.equilibria import Equilibria
 from mechopt.solvers.games.integers import Exact, shares, whole
+from mechopt.solvers.games.minors import untied_equilibria
 from mechopt.solvers.games.polytope import Polytope, Vertices
 from mechopt.solvers.games.pure import undominated
 from mechopt.solvers.progress import task
@@ -25,13 +26,20 @@ _TOO_MANY = f"the extreme equilibria would fill more than {MAX_PROBABILITIES:,} 
 
 
 def extreme_equilibria(game: Game, *, time_limit: float | None = None) -> Equilibria:
-    """Each probability is the exact one, rounded once."""
-    if len(game.shape) != 2:
-        raise NotApplicableError(f"mixed equilibria are listed for two players, and this game has {len(game.shape)}")
-    deadline = Deadline(time_limit)
+    """Small games with no tie that matters are settled in floats. Otherwise each probability is exact, rounded once."""
+    require_two_players(game.shape, "mixed equilibria are listed")
+    if (untied := untied_equilibria(game.payoffs)) is not None:
+        return replace(Equilibria.mixed(game, *untied), components=np.arange(len(untied[0])), complete=True)
+    strategies, complete = _walk(game, Deadline(time_limit))
+    listed = Equilibria.mixed(game, *strategies)
+    return replace(listed, components=_components(listed.strategies), complete=complete)
+
+
+def _walk(game: Game, deadline: Deadline) -> tuple[tuple[Floats, Floats], bool]:
+    """Both players' strategies, and whether time sufficed to find them all."""
     kept = undominated(game, deadline)
     if deadline.passed:
-        return Equilibria(tuple(np.zeros((0, count)) for count in game.shape), np.zeros((0, 2)))
+        return (np.zeros((0, game.shape[0])), np.zeros((0, game.shape[1]))), False
     rows, columns = map(len, kept)
     if rows + columns > MAX_ACTIONS or comb(rows + columns, rows) > comb(2 * MAX_SIDE, MAX_SIDE):
         raise TooLargeError(
@@ -40,17 +48,13 @@ def extreme_equilibria(game: Game, *, time_limit: float | None = None) -> Equili
         )
     first, second = (whole(own[np.ix_(*kept)]) for own in game.payoffs)
     # We walk the polytope of the player with fewer actions.
-    step = 1 if rows <= columns else -1
-    own, other = (_positive(first), _positive(second.T))[::step]
-    found, complete = _search(own, other, deadline)
-    strategies = np.zeros((len(found[0]), game.shape[0])), np.zeros((len(found[0]), game.shape[1]))
-    for strategy, actions, mixtures in zip(strategies, kept, found[::step], strict=True):
-        strategy[:, actions] = mixtures
-    tables = (game.payoffs, np.abs(game.payoffs))
-    payoffs = cancelled(*(((strategies[0] @ each) * strategies[1]).sum(axis=2).T for each in tables))
-    order = np.lexsort([*-np.hstack(strategies).T[::-1], -payoffs.sum(axis=1)])
-    ordered = strategies[0][order], strategies[1][order]
-    return Equilibria(ordered, payoffs[order], _components(ordered), complete)
+    if rows <= columns:
+        (xs, ys), complete = _search(_positive(first), _positive(second.T), deadline)
+    else:
+        (ys, xs), complete = _search(_positive(second.T), _positive(first), deadline)
+    x, y = (np.zeros((len(xs), count)) for count in game.shape)
+    x[:, kept[0]], y[:, kept[1]] = xs, ys
+    return (x, y), complete
 
 
 def _positive(table: Exact) -> Exact:
@@ -123,7 +127,8 @@ def _faces(replies: Bools, count: int) -> list[tuple[Bools, Ints]]:
     left, budget = np.argsort(-replies.sum(axis=1), kind="stable"), cost(union)
     while len(left):
         used = replies[left[0]]
-        if (budget := budget - cost(used)) < 0:
+        budget -= cost(used)
+        if budget < 0:
             return [(union, np.arange(len(replies)))]
         within = (replies[left] <= used).all(axis=1)
         faces.append((used, left[within]))
@@ -160,7 +165,8 @@ def _matches(needs: Bools, labels: Bools, room: int) -> tuple[Ints, Ints]:
 
 def _bits(number: int) -> Iterator[int]:
     while number:
-        yield (highest := number.bit_length() - 1)
+        highest = number.bit_length() - 1
+        yield highest
         number ^= 1 << highest
 
 
@@ -169,7 +175,7 @@ def _mixtures(polytope: Polytope, bases: Bools, chosen: Ints | None = None) -> F
     return shares(polytope.points(bases[needed])[0][:, : polytope.dimension])[places]
 
 
-def _components(strategies: tuple[Floats, Floats]) -> Ints:
+def _components(strategies: Mixed) -> Ints:
     """Two extreme equilibria with a strategy in common have a segment of equilibria between them."""
     codes = [np.unique(each, axis=0, return_inverse=True)[1].ravel() for each in strategies]
     components, before = np.arange(len(codes[0])), None

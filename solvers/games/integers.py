@@ -4,7 +4,7 @@ A change of units rounds each payoff, which would break the ties of a degenerate
 that the floats stand for, up to a shift and a scale, which leave every equilibrium as it is.
 """
 
-from fractions import Fraction
+from decimal import Decimal
 from math import gcd, lcm, ulp
 from typing import Any
 
@@ -19,22 +19,21 @@ from mechopt.formulations.games.stage import Game
 Exact = NDArray[Any]
 
 
-def on_grid(table: Floats) -> Floats | None:
-    """Whole numbers from 0 that `table` is a shifted and scaled copy of, within rounding, if there are small ones."""
-    values, codes = _distinct(table)
-    if len(values) == 1 or ((values % 1 == 0).all() and np.abs(values).max() < 2**50):
-        return np.asarray(values[codes] - values[0])
-    spread = values[-1] - values[0]
-    shares, slack = (values - values[0]) / spread, 2 * ROUNDING * np.abs(values).max() / spread
+def _on_grid(values: Floats) -> Floats | None:
+    """Whole numbers from 0 that the sorted `values` are a shifted and scaled copy of, if there are small ones."""
+    size, spread = max(values[-1], -values[0]), values[-1] - values[0]
+    if not spread or (size < 2**50 and (values % 1 == 0).all()):
+        return np.asarray(values - values[0])
+    shares, slack = (values - values[0]) / spread, 2 * ROUNDING * size / spread
     # Any number is near some fraction, so only denominators too small for a coincidence are believed.
     steps, most = 1, int((0.01 / slack) ** 0.5)
     while (off := np.abs(shares * steps - np.rint(shares * steps)) > slack * steps).any():
-        finer = lcm(steps, Fraction(shares[off][0]).limit_denominator(max(most, 1)).denominator)
+        finer = lcm(steps, _convergent(shares[off][0], most)[1])
         if finer == steps or finer > most:
             return None
         steps = finer
     grid = np.rint(shares * steps)
-    return np.asarray(grid[codes]) if np.diff(grid).all() else None
+    return grid if np.diff(grid).all() else None
 
 
 def _distinct(table: Floats) -> tuple[Floats, Ints]:
@@ -45,34 +44,51 @@ def _distinct(table: Floats) -> tuple[Floats, Ints]:
 
 
 def standardised(game: Game) -> tuple[Floats, Floats]:
-    """Payoffs from the minmax point, at most 1 in size, and each player's unit. Whole numbers stay exact."""
-    tables, units = [], []
-    for player, own in enumerate(game.payoffs):
-        grid = on_grid(own)
-        table = np.take(*_distinct(own)) if grid is None else grid
-        table = table - table.max(axis=player).min()
-        tables.append(np.ldexp(table, -np.frexp(np.abs(table).max())[1]))
-        units.append(np.ptp(own) / np.ptp(tables[-1]) if table.any() else 1.0)
-    return np.stack(tables), np.array(units)
+    """Each player's `standard` payoffs, and the unit that they are in."""
+    tables = np.stack([standard(own, player) for player, own in enumerate(game.payoffs)])
+    units = [np.ptp(own) / np.ptp(new) if new.any() else 1.0 for own, new in zip(game.payoffs, tables, strict=True)]
+    return tables, np.array(units)
+
+
+def standard(own: Floats, player: int) -> Floats:
+    """A player's payoffs, from their pure minmax value and at most 1 in size. Whole numbers stay exact."""
+    values, codes = _distinct(own)
+    grid = _on_grid(values)
+    table = (values if grid is None else grid)[codes]
+    table -= table.max(axis=player).min()
+    return np.asarray(np.ldexp(table, -np.frexp(np.abs(table).max())[1]))
 
 
 def whole(table: Floats) -> Exact:
     """One player's payoffs as Python integers from 0, with no common factor."""
-    grid = on_grid(table)
-    values, codes = _distinct(table if grid is None else grid)
-    if grid is None:
-        fractions = list(map(fraction, values.tolist()))
-        scale = lcm(*(each.denominator for each in fractions))
-        integers = [int((each - fractions[0]) * scale) for each in fractions]
-    else:
-        integers = list(map(int, values))
-    return np.asarray((np.array(integers, dtype=object) // (gcd(*integers) or 1))[codes])
+    values, codes = _distinct(table)
+    grid = _on_grid(values)
+    ratios = list(map(_meant, values.tolist())) if grid is None else [(int(each), 1) for each in grid.tolist()]
+    scale = lcm(*(bottom for _, bottom in ratios))
+    integers = np.array([top * (scale // bottom) for top, bottom in ratios], dtype=object)
+    integers -= integers[0]
+    return np.asarray((integers // (gcd(*integers) or 1))[codes])
 
 
-def fraction(number: float) -> Fraction:
-    """What was meant by a float: a simple fraction such as 1/3, or else its shortest decimal."""
-    simple = Fraction(number).limit_denominator(10_000)
-    return simple if float(simple) == number and simple.denominator**2 * ulp(number) < 1e-6 else Fraction(repr(number))
+def _meant(number: float) -> tuple[int, int]:
+    """The ratio that a float stands for: a simple one such as 1/3, or else its shortest decimal."""
+    top, bottom = _convergent(number, 10_000)
+    if top / bottom == number and bottom**2 * ulp(number) < 1e-6:
+        return top, bottom
+    return Decimal(repr(number)).as_integer_ratio()
+
+
+def _convergent(number: float, most: int) -> tuple[int, int]:
+    """A continued fraction, cut at a denominator of `most`. `Fraction.limit_denominator` is ten times slower."""
+    numerator, denominator = number.as_integer_ratio()
+    term, remainder = divmod(numerator, denominator)
+    top, bottom, last_top, last_bottom = term, 1, 1, 0
+    while remainder:
+        denominator, (term, remainder) = remainder, divmod(denominator, remainder)
+        if term * bottom + last_bottom > most:
+            break
+        top, bottom, last_top, last_bottom = term * top + last_top, term * bottom + last_bottom, top, bottom
+    return top, bottom
 
 
 def shares(weights: Exact) -> Floats:

@@ -22,7 +22,7 @@ from mechopt.solvers.games.pure import pure_minmax
 from mechopt.solvers.progress import task
 
 MAX_PROFILES = 1_000_000
-_MOST_STEPS, _PLAIN_STEPS, _PATIENCE = 100_000, 8, 30
+_MOST_STEPS, _PLAIN_STEPS, _PATIENCE = 100_000, 3, 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ def _shrink(generator: Generator, start: Floats, deadline: Deadline) -> tuple[Fl
     if not len(start):
         return start, 0.0, 0
     polygon = _Polygon(start, np.full(len(start), -1), generator.recipes(start))
-    stride, settled = 4, 0
+    stride, settled = 16, 0
     with task("Shrinking the payoff set") as advance:
         for step in range(1, _MOST_STEPS):
             candidates = generator.follow(polygon.recipes, polygon.points)
@@ -101,7 +101,7 @@ def _shrink(generator: Generator, start: Floats, deadline: Deadline) -> tuple[Fl
             if step > _PLAIN_STEPS:
                 landing = _leap(generator, polygon, stride)
                 polygon = landing or polygon
-                stride = min(4 * stride, int(3 / (1 - generator.discount))) if landing else max(2, stride // 4)
+                stride = min(4 * stride, int(12 / (1 - generator.discount))) if landing else max(2, stride // 4)
             advance()
     raise SolverError(f"the payoff set had not settled after {_MOST_STEPS:,} steps; set a time limit to get a ceiling")
 

@@ -6,17 +6,18 @@ If the target itself raises a false alarm with probability `f`, then `(q - f)(u 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mechopt.formulations.arrays import Bools, Floats
-from mechopt.formulations.errors import NotApplicableError
+from mechopt.formulations.errors import NotApplicableError, TooLargeError
 from mechopt.formulations.games.automaton import ANY, Automaton
 from mechopt.formulations.games.numbers import excess
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Mixed, against
+from mechopt.solvers.games.extreme import extreme_equilibria
 from mechopt.solvers.games.pure import pure_equilibria
 
 
@@ -39,6 +40,7 @@ class Trigger:
     deviation that decides it.
     `highest_discount` is below 1 only if a player can buy a change in the risk of an alarm.
     `punishments` has the stage equilibrium that follows each player's deviation, or None where none is needed.
+    `threats` says in words what those were chosen from, and `complete` that there was time to try them all.
     """
 
     critical_discount: float | None
@@ -46,43 +48,45 @@ class Trigger:
     binding: Constraint | None
     punishments: tuple[Mixed | None, ...]
     strategy: Automaton
+    threats: str = "the most deterrent pure equilibrium of the stage game"
+    complete: bool = True
 
     def holds_at(self, discount: float) -> bool:
         low, high = self.critical_discount, self.highest_discount
         return low is not None and low * (1 - 1e-12) <= discount <= high * (1 + 1e-12)
 
 
-def critical_discount(game: RepeatedGame, threats: Sequence[Mixed] = ()) -> Trigger:
+def critical_discount(game: RepeatedGame, *, time_limit: float | None = None) -> Trigger:
     """The least discount at which the game's target is sustained by reverting to a stage equilibrium for ever.
 
-    That equilibrium is the game's `punishment`, or else the best for the purpose among the pure equilibria and
-    `threats`. If actions are seen, each tempted player has their own. If only signals are, there is one for all,
-    set off by the game's alarms.
+    That equilibrium is the game's `punishment`, or else the best pure one for the purpose. Where none will do, two
+    players' mixed ones are tried too. If actions are seen, each tempted player has their own. If only signals are,
+    there is one for all, set off by the game's alarms.
     """
     if game.target is None:
-        raise NotApplicableError("the game has no target to sustain")
-    reversion = _Reversion(game, threats)
-    tempted = [player for player, gains in enumerate(reversion.gains) if gains.max() > 0]
-    if not tempted:
-        return Trigger(
-            0.0, 1.0, None, (None,) * len(game.target), Automaton([game.target], [{ANY: 0}], states=["target"])
+        raise NotApplicableError("the game has no target to sustain; give one as target")
+    trigger = _Reversion(game).best()
+    if trigger is not None and game.punishment is not None:
+        return replace(trigger, threats="the given punishment")
+    if len(game.stage.shape) == 2 and (trigger is None or trigger.critical_discount is None):
+        try:
+            listed = extreme_equilibria(game.stage, time_limit=time_limit)
+        except TooLargeError as error:
+            raise TooLargeError(f"no pure equilibrium deters, and {error}; give a mixed one as punishment") from None
+        threats = "of the stage game, pure or mixed" if listed.complete else "that was found before time ran out"
+        trigger = _Reversion(game, [each.strategies for each in listed]).best()
+        trigger = trigger and replace(
+            trigger, threats=f"the most deterrent equilibrium {threats}", complete=listed.complete
         )
-    if not len(reversion.payoffs):
+    if trigger is None:
         raise NotApplicableError("the stage game has no pure equilibrium to revert to; give a mixed one as punishment")
-    if game.signals is None:
-        return reversion.trigger({player: int(reversion.payoffs[:, player].argmin()) for player in tempted})
-    if not reversion.alarms.any():
-        raise NotApplicableError("the target can produce every signal, so name those that set off punishment as alarms")
-    everyone = range(len(game.target))
-    distinct = np.unique(reversion.payoffs, axis=0, return_index=True)[1].tolist()
-    options = (reversion.trigger(dict.fromkeys(everyone, threat)) for threat in distinct)
-    return min(options, key=lambda option: 1.0 if option.critical_discount is None else option.critical_discount)
+    return trigger
 
 
 class _Reversion:
     """The deviations from a target, and the stage equilibria that might deter them."""
 
-    def __init__(self, game: RepeatedGame, threats: Sequence[Mixed]) -> None:
+    def __init__(self, game: RepeatedGame, threats: Sequence[Mixed] = ()) -> None:
         assert game.target is not None
         stage, self.game, self.target = game.stage, game, game.target
         play = stage.mixed(game.target)
@@ -98,6 +102,24 @@ class _Reversion:
         self.mixed = list(threats) if game.punishment is None else [game.punishment]
         self.payoffs = np.vstack([stage.payoffs[:, *self.pure.T].T, *map(stage.expected, self.mixed)])
 
+    def best(self) -> Trigger | None:
+        """None if someone is tempted and there is no equilibrium to revert to."""
+        tempted = [player for player, gains in enumerate(self.gains) if gains.max() > 0]
+        if not tempted:
+            steady = Automaton([self.target], [{ANY: 0}], states=["target"])
+            return Trigger(0.0, 1.0, None, (None,) * len(self.target), steady)
+        if not len(self.payoffs):
+            return None
+        if self.game.signals is None:
+            return self.trigger({player: int(self.payoffs[:, player].argmin()) for player in tempted})
+        if not self.alarms.any():
+            raise NotApplicableError(
+                "the target can produce every signal; name those that set off punishment as alarms"
+            )
+        distinct = np.unique(self.payoffs, axis=0, return_index=True)[1].tolist()
+        options = (self.trigger(dict.fromkeys(range(len(self.target)), threat)) for threat in distinct)
+        return min(options, key=lambda option: 1.0 if option.critical_discount is None else option.critical_discount)
+
     def threat(self, index: int) -> Mixed:
         return self.game.stage.mixed(self.pure[index]) if index < len(self.pure) else self.mixed[index - len(self.pure)]
 
@@ -107,7 +129,7 @@ class _Reversion:
         ceilings: list[tuple[float, Constraint]] = []
         for player, threat in chosen.items():
             loss = float(excess(self.promised[player], self.payoffs[threat, player]))
-            false_alarm = self.detection[player][self.target[player]] * (self.game.signals is not None)
+            false_alarm = 0.0 if self.game.signals is None else self.detection[player][self.target[player]]
             for action, (gain, chance) in enumerate(zip(self.gains[player], self.detection[player], strict=True)):
                 constraint = Constraint(player, action, float(gain), float(chance), loss)
                 deterrent = excess(chance, false_alarm) * loss - false_alarm * gain

@@ -1,16 +1,16 @@
 """The best total payoff under each notion of equilibrium, side by side."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mechopt.api.choice import with_settings
 from mechopt.api.games import repeated, stage
 from mechopt.api.games.wording import amounts
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.errors import require_positive
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Game
 from mechopt.report.page import Page, Result, amount
@@ -19,8 +19,7 @@ from mechopt.solvers.base import Deadline
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Candidates for a row, (candidates, players), and whether time sufficed to find them all.
-Found = tuple[Floats, bool]
+_ENUMERATION = "best Nash, by enumeration"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +49,8 @@ class GameComparison(Result):
             for row in self.rows
         ]
         header = ["outcome", "total", "payoffs", "seconds", "basis"]
-        return Page(self.problem.name, [f"{self.problem.describe()}."], header, rows, self.notes, ["payoffs"])
+        summary = [self.problem.describe(), f"The total payoff under each notion of equilibrium, {self.seconds:.2f} s"]
+        return Page(self.problem.name, summary, header, rows, self.notes, ["payoffs"])
 
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report.games import totals_figure
@@ -58,66 +58,49 @@ class GameComparison(Result):
         return {"totals": totals_figure({row["name"]: row["total"] for row in self.rows if row["payoffs"]})}
 
 
-def compare(problem: Game | RepeatedGame, *, time_limit: float | None = None) -> GameComparison:
+def compare(
+    problem: Game | RepeatedGame, *, solvers: Mapping[str, Any] | None = None, time_limit: float | None = None
+) -> GameComparison:
     """From the worst equilibrium of one play up to the best profile, which needs no incentives."""
-    require_positive("time_limit", time_limit)
-    table = _Table(Deadline(time_limit))
+    began, deadline = perf_counter(), Deadline(time_limit)
     game = problem if isinstance(problem, Game) else problem.stage
-    table.add("best pure equilibrium", lambda _: _nash(game, "pure", None))
+    profiles = game.payoffs.reshape(len(game.shape), -1).T
+    rows, notes = [], list[str]()
+    for name, (subject, solver) in _plan(problem, game, solvers or {}).items():
+        with stage.noting(notes, f"No row for {name!r}"):
+            solve: Any = stage.solve if isinstance(subject, Game) else repeated.solve
+            limit = deadline.limit(0.5)
+            found = solve(subject, with_settings(solver, time_limit=limit), time_limit=limit)
+            basis = "exact"
+            if found.status == "time_limit":
+                basis = "found so far" if getattr(found, "payoff_set", None) is None else "ceiling"
+            rows.append(_row(name, found.outcomes, basis, found.seconds))
+            if name == _ENUMERATION:
+                rows.append(_row("worst Nash, by enumeration", found.outcomes, basis, 0.0, sign=-1))
+    rows.append(_row("best profile", profiles, "exact", 0.0))
+    rows.sort(key=lambda row: -np.inf if row["total"] is None else float(f"{row['total']:.9g}"))
+    status = "optimal" if all(row["basis"] == "exact" for row in rows) else "time_limit"
+    notes.append("The best profile need be no equilibrium: it is the most that the players could share.")
+    return GameComparison(problem, status, rows, notes, perf_counter() - began)
+
+
+def _plan(problem: Game | RepeatedGame, game: Game, solvers: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    """Each row's problem and solver."""
+    plan: dict[str, tuple[Any, Any]] = {"best pure equilibrium": (game, "pure")}
     if len(game.shape) == 2:
-        if listed := table.add("best Nash, by enumeration", lambda limit: _nash(game, "extreme", limit)):
-            table.add("worst Nash, by enumeration", lambda _: listed, worst=True)
-        if isinstance(problem, Game):
-            table.add("best Nash, by MIP", lambda limit: _nash(game, "best-nash", limit))
-    table.add("best correlated equilibrium", lambda limit: _correlated(game, limit))
+        plan[_ENUMERATION] = game, "extreme"
+        if problem is game:
+            plan["best Nash, by MIP"] = game, "best-nash"
+    plan["best correlated equilibrium"] = game, "correlated"
     if isinstance(problem, RepeatedGame):
         if problem.target is not None:
-            table.add("repeated: target, by trigger", lambda limit: _target(problem, limit))
-        table.add("repeated: best subgame-perfect", lambda limit: _perfect(problem, limit), unfinished="ceiling")
-    table.add("best profile", lambda _: (game.payoffs.reshape(len(game.shape), -1).T, True))
-    rows = sorted(table.rows, key=lambda row: -np.inf if row["total"] is None else float(f"{row['total']:.9g}"))
-    status = "optimal" if all(row["basis"] == "exact" for row in rows) else "time_limit"
-    return GameComparison(problem, status, rows, table.notes, sum(row["seconds"] for row in rows))
+            plan["repeated: target, by trigger"] = problem, "trigger"
+        plan["repeated: best subgame-perfect"] = problem, "payoff-set"
+    return plan | {label: (problem, solver) for label, solver in solvers.items()}
 
 
-class _Table:
-    def __init__(self, deadline: Deadline) -> None:
-        self.deadline, self.rows, self.notes = deadline, list[dict[str, Any]](), list[str]()
-
-    def add(
-        self, name: str, find: Callable[[float | None], Found], *, worst: bool = False, unfinished: str = "found so far"
-    ) -> Found | None:
-        began, share = perf_counter(), self.deadline.left / 2
-        with stage.noting(self.notes, f"No row for {name!r}"):
-            candidates, finished = find(max(share, 1e-3) if share < np.inf else None)
-            totals = candidates.sum(axis=1)
-            chosen = candidates[totals.argmin() if worst else totals.argmax()].tolist() if len(totals) else None
-            row = {"name": name, "total": chosen and sum(chosen), "payoffs": chosen}
-            self.rows.append(row | {"basis": "exact" if finished else unfinished, "seconds": perf_counter() - began})
-            return candidates, finished
-        return None
-
-
-def _nash(game: Game, solver: str, time_limit: float | None) -> Found:
-    solution = stage.solve(game, solver, time_limit=time_limit)
-    assert solution.equilibria is not None
-    return solution.equilibria.payoffs, solution.status == "optimal"
-
-
-def _correlated(game: Game, time_limit: float | None) -> Found:
-    best = stage.solve(game, "correlated", time_limit=time_limit).correlated
-    return (np.zeros((0, 0)), False) if best is None else (best.payoffs[None], True)
-
-
-def _target(game: RepeatedGame, time_limit: float | None) -> Found:
-    solution = repeated.solve(game, "trigger", time_limit=time_limit)
-    assert solution.trigger is not None
-    assert game.target is not None
-    sustained = solution.trigger.holds_at(game.discount)
-    return game.stage.at(game.target)[None][: int(sustained)], sustained or solution.status == "optimal"
-
-
-def _perfect(game: RepeatedGame, time_limit: float | None) -> Found:
-    found = repeated.solve(game, "payoff-set", time_limit=time_limit).payoff_set
-    assert found is not None
-    return found.vertices, found.converged
+def _row(name: str, outcomes: Floats, basis: str, seconds: float, sign: int = 1) -> dict[str, Any]:
+    """The one of `outcomes` with the highest total, times `sign`."""
+    payoffs = outcomes[(sign * outcomes.sum(axis=1)).argmax()].tolist() if len(outcomes) else None
+    total = None if payoffs is None else sum(payoffs)
+    return {"name": name, "total": total, "payoffs": payoffs, "basis": basis, "seconds": seconds}

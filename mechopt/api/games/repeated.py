@@ -1,26 +1,23 @@
 """Solve a repeated game: the patience that its target needs, and its subgame-perfect payoffs."""
 
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mechopt.api.games.stage import noting
 from mechopt.api.games.wording import MOST_ROWS, amounts, cut_short, profile
-from mechopt.formulations.arrays import Ints
-from mechopt.formulations.errors import NotApplicableError, TooLargeError, require_choice, require_positive
+from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.base import Deadline
-from mechopt.solvers.games.extreme import extreme_equilibria
 from mechopt.solvers.games.payoff_set import PayoffSet, payoff_set
 from mechopt.solvers.games.pure import pure_equilibria, pure_minmax
 from mechopt.solvers.games.trigger import Trigger, critical_discount
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-SOLVERS = ("exact", "trigger", "payoff-set")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +31,15 @@ class RepeatedSolution(Result):
     pure_equilibria: Ints
     notes: tuple[str, ...]
     seconds: float
+
+    @property
+    def outcomes(self) -> Floats:
+        """The payoffs, (outcomes, players), of the payoff set's vertices, or else of the target if it holds."""
+        if self.payoff_set is not None:
+            return self.payoff_set.vertices
+        if self.trigger is None or self.game.target is None or not self.trigger.holds_at(self.game.discount):
+            return np.zeros((0, len(self.game.stage.shape)))
+        return self.game.stage.at(self.game.target)[None]
 
     def to_dict(self) -> dict[str, Any]:
         trigger, found = self.trigger, self.payoff_set
@@ -63,20 +69,24 @@ class RepeatedSolution(Result):
         ]
 
     def page(self) -> Page:
-        summary = [f"{self.game.describe()}.", *(self._on_trigger(self.trigger) if self.trigger else ())]
-        rows, notes = [], list(self.notes)
+        summary, rows, notes = [self.game.describe()], [], []
+        if self.trigger is not None:
+            summary.append(self._verdict(self.trigger))
+            notes += self._reasons(self.trigger)
         if (found := self.payoff_set) is not None:
             count = len(found.vertices)
             shape = ("empty", "a point", "a segment", f"a polygon with {count} vertices")[min(count, 3)]
-            subject = "set of subgame-perfect payoffs, with pure actions and public randomisation,"
-            if found.converged:
-                precision = f" (estimated error {found.error.max():.0e})" if count else ""
-                summary.append(f"The {subject} is {shape}{precision}.")
-            else:
-                summary.append(f"Time ran out. The {subject} lies within this ceiling, which is {shape}.")
+            if not found.converged:
+                shape = f"time ran out, and they lie within {shape}"
+            elif count:
+                shape += f" (estimated error {found.error.max():.0e})"
+            summary.append(f"Subgame-perfect payoffs: {shape}")
             rows = [[str(index), *map(amount, vertex)] for index, vertex in enumerate(found.vertices[:MOST_ROWS])]
+            notes += ["Subgame-perfect payoffs are discounted averages, with pure actions and public randomisation."]
             notes += cut_short(count)
-        return Page(self.game.name, summary, ["vertex", *self.game.stage.players] if rows else [], rows, notes)
+        summary[-1] += f", {self.seconds:.2f} s"
+        header = ["vertex", *self.game.stage.players] if rows else []
+        return Page(self.game.name, summary, header, rows, [*notes, *self.notes])
 
     def figures(self) -> dict[str, "Figure"]:
         if self.payoff_set is None:
@@ -85,67 +95,44 @@ class RepeatedSolution(Result):
 
         return {"payoff_set": payoff_set_figure(self.game, self.payoff_set, self.pure_equilibria)}
 
-    def _on_trigger(self, trigger: Trigger) -> list[str]:
-        stage, target, binding = self.game.stage, self.game.target, trigger.binding
-        assert target is not None
-        subject = f"the target {stage.label(target)}, which pays {amounts(stage.at(target))}"
-        if binding is None:
-            return [f"No patience is needed for {subject}: it is an equilibrium of the stage game."]
-        strategy = "reversion to a stage equilibrium" if self.game.punishment is None else "this punishment"
-        if self.game.signals is not None:
-            strategy += " after a signal that proves a deviation" if self.game.alarms is None else " after an alarm"
+    def _verdict(self, trigger: Trigger) -> str:
         if trigger.critical_discount is None:
-            verdict = f"At no discount does {strategy} sustain {subject}."
-        else:
-            ceiling = f" up to {amount(trigger.highest_discount)}" * (trigger.highest_discount < 1)
-            verdict = (
-                f"{strategy.capitalize()} sustains {subject}, "
-                f"from the critical discount {amount(trigger.critical_discount)}"
-                f"{ceiling} (exact), so it {'holds' if trigger.holds_at(self.game.discount) else 'fails'} here."
-            )
+            return "Critical discount: none, so the target fails"
+        ceiling = f", up to {amount(trigger.highest_discount)}" if trigger.highest_discount < 1 else ""
+        fate = "holds" if trigger.holds_at(self.game.discount) else "fails"
+        return f"Critical discount: {amount(trigger.critical_discount)}{ceiling} (exact), so the target {fate}"
+
+    def _reasons(self, trigger: Trigger) -> list[str]:
+        game, stage, binding = self.game, self.game.stage, trigger.binding
+        assert game.target is not None
+        target = f"The target {stage.label(game.target)} pays {amounts(stage.at(game.target))}."
+        if binding is None:
+            return [f"{target} It is an equilibrium of the stage game, so it needs no patience."]
         threat = trigger.punishments[binding.player]
         assert threat is not None
-        noticed = "" if self.game.signals is None else f"raises an alarm with probability {amount(binding.detection)}, "
-        effect = f"{'loses' if binding.loss >= 0 else 'gains'} {amount(abs(binding.loss))} a period"
-        reason = (
+        noticed = "" if game.signals is None else f"raises an alarm with probability {amount(binding.detection)}, "
+        return [
+            f"{target} The trigger strategy reverts for ever to {trigger.threats}.",
             f"The binding constraint: {stage.players[binding.player]} gains {amount(binding.gain)} by playing "
             f"{stage.actions[binding.player][binding.action]}, {noticed}and then "
-            f"{effect} at {profile(stage, threat)}."
-        )
-        return [verdict, reason]
+            f"{'loses' if binding.loss >= 0 else 'gains'} {amount(abs(binding.loss))} a period "
+            f"at {profile(stage, threat)}.",
+        ]
 
 
 def solve(problem: RepeatedGame, solver: str | None = None, *, time_limit: float | None = None) -> RepeatedSolution:
     """By default, both the trigger strategy and the payoff set, where each applies."""
-    require_choice("solver", solver := "exact" if solver is None else solver, SOLVERS)
-    require_positive("time_limit", time_limit)
     began, deadline, notes = perf_counter(), Deadline(time_limit), list[str]()
-    trigger, found, finished = None, None, True
+    trigger, found = None, None
     if solver == "trigger":
-        trigger, finished = _trigger(problem, deadline)
+        trigger = critical_discount(problem, time_limit=time_limit)
     elif solver == "payoff-set":
-        found = payoff_set(problem, time_limit=deadline.left)
+        found = payoff_set(problem, time_limit=time_limit)
     else:
         with noting(notes, "No payoff set"):
-            found = payoff_set(problem, time_limit=deadline.left / 2)
+            found = payoff_set(problem, time_limit=deadline.limit(0.5))
         with noting(notes, "No critical discount"):
-            trigger, finished = _trigger(problem, deadline)
-    status = "optimal" if finished and (found is None or found.converged) else "time_limit"
-    pure = pure_equilibria(problem.stage)
+            trigger = critical_discount(problem, time_limit=deadline.limit())
+    finished = (trigger is None or trigger.complete) and (found is None or found.converged)
+    status, pure = "optimal" if finished else "time_limit", pure_equilibria(problem.stage)
     return RepeatedSolution(problem, status, trigger, found, pure, tuple(notes), perf_counter() - began)
-
-
-def _trigger(game: RepeatedGame, deadline: Deadline) -> tuple[Trigger, bool]:
-    """Two players revert to a mixed equilibrium where no pure one will do. Also says whether time sufficed."""
-    if game.punishment is not None or len(game.stage.shape) != 2 or game.target is None:
-        return critical_discount(game), True
-    trigger = None
-    with suppress(NotApplicableError):
-        trigger = critical_discount(game)
-    if trigger is None or trigger.critical_discount is None:
-        try:
-            listed = extreme_equilibria(game.stage, time_limit=deadline.left)
-        except TooLargeError as error:
-            raise TooLargeError(f"no pure equilibrium deters, and {error}; give a mixed one as punishment") from None
-        return critical_discount(game, [each.strategies for each in listed]), listed.complete
-    return trigger, True

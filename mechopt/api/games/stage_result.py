@@ -1,6 +1,9 @@
 """What `solve` returns for a stage game."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -9,13 +12,15 @@ from mechopt.api.games.wording import MOST_ROWS, amounts, counted, cut_short, lo
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.games.stage import Game
 from mechopt.report.page import Page, Result, amount
+from mechopt.solvers.games.correlated import CorrelatedEquilibrium
 from mechopt.solvers.games.equilibria import Equilibria
-from mechopt.solvers.games.pure import pure_minmax
+from mechopt.solvers.games.minmax import Minmax
+from mechopt.solvers.games.pure import pure_equilibria, pure_minmax
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from mechopt.solvers.games.linear import CorrelatedEquilibrium, Minmax
+_MOST_PLAYER_COLUMNS = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,14 +33,27 @@ class GameSolution(Result):
 
     game: Game
     status: str
-    pure_equilibria: Ints
     equilibria: Equilibria | None = None
     listing: Literal["extreme", "pure", "best"] | None = None
-    correlated: "CorrelatedEquilibrium | None" = None
-    minmax: "list[Minmax] | None" = None
-    weights: Floats | None = None
+    correlated: CorrelatedEquilibrium | None = None
+    minmax: list[Minmax] | None = None
+    weights: Sequence[float] | None = None
     notes: tuple[str, ...] = ()
     seconds: float = 0.0
+
+    @cached_property
+    def pure_equilibria(self) -> Ints:
+        """Their action profiles, (equilibria, players)."""
+        return pure_equilibria(self.game)
+
+    @property
+    def outcomes(self) -> Floats:
+        """The payoffs, (outcomes, players), of the equilibria, or else of the one thing that was asked for."""
+        if self.equilibria is not None:
+            return self.equilibria.payoffs
+        if self.correlated is not None:
+            return self.correlated.payoffs[None]
+        return np.reshape([each.value for each in self.minmax or ()], (-1, len(self.game.shape)))
 
     def to_dict(self) -> dict[str, Any]:
         correlated = self.correlated and {
@@ -83,26 +101,24 @@ class GameSolution(Result):
 
     def page(self) -> Page:
         game, listed = self.game, self.equilibria
-        summary, notes = [f"{game.describe()}.", *self._findings()], list(self.notes)
+        summary = [game.describe(), f"{self._headline()}, {self.seconds:.2f} s"]
         if listed is None:
             records = self.records()
             rows = [[str(name), amount(value)] for name, value in map(dict.values, records[:MOST_ROWS])]
-            return Page(game.name, summary, list(records[0]) if records else [], rows, cut_short(len(records)) + notes)
-        rows = [
-            [str(index), *mixtures(game, listed[index].strategies), amounts(listed.payoffs[index])]
-            for index in range(min(len(listed), MOST_ROWS))
-        ]
-        header = ["equilibrium", *game.players, "payoffs"]
-        if len(game.shape) > 4:
-            header, rows = (
-                ["equilibrium", "actions", "payoffs"],
-                [[n, ", ".join(rest), paid] for n, *rest, paid in rows],
-            )
-        if listed.components is not None and len(set(listed.components.tolist())) < len(listed):
-            header = [*header, "component"]
+            notes = [*cut_short(len(records)), *self._findings(), *self.notes]
+            return Page(game.name, summary, list(records[0]) if records else [], rows, notes)
+        apart = len(game.shape) <= _MOST_PLAYER_COLUMNS
+        header = ["equilibrium", *(game.players if apart else ["actions"]), "payoffs"]
+        rows, notes = [], cut_short(len(listed))
+        for number, (strategies, payoffs) in enumerate(islice(listed, MOST_ROWS)):
+            play = mixtures(game, strategies)
+            rows.append([str(number), *(play if apart else [", ".join(play)]), amounts(payoffs)])
+        if listed.components is not None and len(np.unique(listed.components)) < len(listed):
+            header.append("component")
             rows = [[*row, str(component)] for row, component in zip(rows, listed.components, strict=False)]
             notes.append("The game is degenerate: a continuum of equilibria joins those of one component.")
-        return Page(game.name, summary, header if rows else [], rows, cut_short(len(listed)) + notes, header[1:])
+        notes += [*self._findings(), *self.notes]
+        return Page(game.name, summary, header if rows else [], rows, notes, header[1:])
 
     def figures(self) -> dict[str, "Figure"]:
         if len(self.game.shape) != 2:
@@ -114,35 +130,48 @@ class GameSolution(Result):
         correlated = None if self.correlated is None else self.correlated.payoffs
         return {"payoffs": stage_figure(self.game, nash, correlated, minmax)}
 
-    def _findings(self) -> list[str]:
-        lines, pure = [], len(self.pure_equilibria)
-        goal = "total payoff" if self.weights is None else f"sum of payoffs times {amounts(self.weights)}"
+    def _headline(self) -> str:
+        listed, pure = self.equilibria, len(self.pure_equilibria)
         if self.listing == "pure":
-            lines.append(f"{counted(pure, 'pure equilibrium', 'pure equilibria')} (exact).")
-        elif self.listing == "extreme" and self.equilibria is not None:
-            found = counted(len(self.equilibria), "extreme equilibrium", "extreme equilibria")
-            complete = self.equilibria.complete
-            lines.append(
-                f"{found}, {pure:,} pure (exact)." if complete else f"{found} found so far. The game has {pure:,} pure."
-            )
-        elif self.listing == "best":
-            proof = "optimal" if self.status == "optimal" else "a lower bound from search"
-            lines.append(
-                f"The Nash equilibrium with the highest {goal} ({proof}):" if self.equilibria else "None found."
-            )
-        if self.correlated is not None:
-            shape = self.game.shape
-            play = lottery(
-                self.correlated.probabilities.ravel(), lambda at: self.game.label(np.unravel_index(at, shape))
-            )
-            lines.append(
-                f"The correlated equilibrium with the highest {goal} pays {amounts(self.correlated.payoffs)}: {play}."
-            )
+            return f"{counted(pure, 'pure equilibrium', 'pure equilibria')}: a complete list"
+        if self.listing == "extreme" and listed is not None:
+            found = counted(len(listed), "extreme Nash equilibrium", "extreme Nash equilibria")
+            if listed.complete:
+                return f"{found}, {pure:,} pure: a complete list"
+            return f"Time ran out. {found} found so far"
+        if self.status == "time_limit":
+            if listed:
+                return f"Time ran out. The Nash equilibrium with the highest {self._goal()} found so far"
+            return "Time ran out with nothing found"
         if self.minmax is not None:
-            together = ", if the others can correlate" * (len(self.minmax) > 2)
-            values = amounts(each.value for each in self.minmax)
-            lines.append(f"Minmax values: {values}{together}; {amounts(pure_minmax(self.game))} with pure actions.")
-        return lines + ["Time ran out."] * (self.status == "time_limit")
+            return "Minmax values: optimal"
+        return f"The {'Nash' if listed else 'correlated'} equilibrium with the highest {self._goal()}: optimal"
+
+    def _goal(self) -> str:
+        return (
+            "total payoff"
+            if self.weights is None
+            else f"sum of payoffs times {amounts(self.game.weights(self.weights))}"
+        )
+
+    def _findings(self) -> list[str]:
+        game, lines = self.game, []
+        if self.correlated is not None and self.equilibria is None:
+            lines.append(f"It pays {amounts(self.correlated.payoffs)}.")
+        elif self.correlated is not None:
+            play = lottery(
+                self.correlated.probabilities.ravel(), lambda at: game.label(np.unravel_index(at, game.shape))
+            )
+            lines.append(f"The best correlated equilibrium pays {amounts(self.correlated.payoffs)}. It draws {play}.")
+        if self.minmax is not None:
+            how = "mixed" if len(game.shape) <= 2 else "correlated"
+            lines.append(
+                f"Minmax values are {amounts(each.value for each in self.minmax)} against {how} punishments, "
+                f"and {amounts(pure_minmax(game))} against pure ones."
+            )
+        if self.status == "time_limit" and self.listing in ("extreme", "pure"):
+            lines.append("Raise --time-limit for the rest.")
+        return lines
 
     @staticmethod
     def _listed(equilibria: Equilibria) -> list[dict[str, Any]]:

@@ -46,6 +46,7 @@ class StrategyVerification(Result):
             "max_regret": float(self.check.gains[self.check.reachable].max()),
             "witness": self.witness and asdict(self.witness) | {"description": self._describe(self.witness)},
             "states": self.records(),
+            "notes": self._notes(),
         }
 
     def records(self) -> list[dict[str, Any]]:
@@ -68,9 +69,8 @@ class StrategyVerification(Result):
     def page(self) -> Page:
         check, stage, states = self.check, self.game.stage, self.strategy.states
         concept = "subgame-perfect equilibrium" if self.game.signals is None else "perfect public equilibrium"
-        verdict = f"It is a {concept}: no one-shot deviation pays (exhaustive)."
-        if self.witness is not None:
-            verdict = f"It is not a {concept}. {self._describe(self.witness)}"
+        verdict = f"A {concept}: no one-shot deviation pays" if self.passed else f"Not a {concept}: a deviation pays"
+        summary = [self.game.describe(), f"{verdict} (exhaustive), {self.seconds:.2f} s"]
         reached = np.flatnonzero(check.reachable)
         largest = check.gains.max(axis=1)
         rows = [
@@ -82,19 +82,23 @@ class StrategyVerification(Result):
             ]
             for state in reached[np.argsort(-largest[reached], kind="stable")[:MOST_ROWS]]
         ]
-        notes = ["Payoffs are discounted averages, and gains are discounted sums.", *cut_short(len(reached))]
-        if unreached := len(states) - len(reached):
-            notes.append(f"No history reaches {unreached:,} of the states, so they do not count.")
-        header, summary = ["state", "play", "payoffs", "largest gain"], [f"{self.game.describe()}.", verdict]
+        header, notes = ["state", "play", "payoffs", "largest gain"], [*self._notes(), *cut_short(len(reached))]
         return Page(f"{self.name} in {self.game.name}", summary, header, rows, notes, ["play", "payoffs"])
+
+    def _notes(self) -> list[str]:
+        notes = [] if self.witness is None else [self._describe(self.witness)]
+        notes.append("Payoffs are discounted averages, and gains are discounted sums.")
+        if unreached := np.count_nonzero(~self.check.reachable):
+            notes.append(f"No history reaches {unreached:,} of the states, so they do not count.")
+        return notes
 
     def _describe(self, witness: "Deviation") -> str:
         stage, history = self.game.stage, witness.history
-        skipped = f"{len(history) - _MOST_PERIODS:,} periods and then " * (len(history) > _MOST_PERIODS)
+        skipped = f"{len(history) - _MOST_PERIODS:,} periods and then " if len(history) > _MOST_PERIODS else ""
         when = f"After {skipped}{', '.join(history[-_MOST_PERIODS:])}" if history else "At the start"
+        where = f"in state {self.strategy.states[witness.state]!r}{'' if witness.on_path else ', off the path'}"
         return (
-            f"{when}, in state {self.strategy.states[witness.state]!r}{', off the path' * (not witness.on_path)}, "
-            f"{stage.players[witness.player]} gains {amount(witness.gain)} by playing "
+            f"{when}, {where}, {stage.players[witness.player]} gains {amount(witness.gain)} by playing "
             f"{stage.actions[witness.player][witness.action]}: "
             f"{amount(witness.now)} now and {amount(witness.later)} later."
         )

@@ -39,4 +39,4 @@ def counted(count: int, one: str, many: str) -> str:
 
 def cut_short(count: int) -> list[str]:
     """A note on a table that shows only the first of `count` rows."""
-    return [f"The table shows the first {MOST_ROWS} of {count:,}; --json and --out have all."] * (count > MOST_ROWS)
+    return [f"The table shows the first {MOST_ROWS} of {count:,}; --json has all."] if count > MOST_ROWS else []

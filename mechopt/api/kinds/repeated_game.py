@@ -1,20 +1,14 @@
 """The verbs on a repeated game."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from mechopt.api.games import stage
+from mechopt.api.choice import Solvers
 from mechopt.api.games.compare import compare as compare
 from mechopt.api.games.repeated import solve as solve
+from mechopt.api.games.stage import export as export
 from mechopt.api.games.verify import verify as verify
-from mechopt.files.disk import PathLike
-from mechopt.formulations.games.repeated import RepeatedGame
 
-if TYPE_CHECKING:
-    from mechopt.api.export import Exported
-
-
-def export(problem: RepeatedGame, path: PathLike, *, kind: str | None = None) -> "Exported":
-    return stage.export(problem.stage, path, kind=kind)
+SOLVERS = Solvers(("exact", "trigger", "payoff-set"))
 
 
 def load_candidate(reference: str) -> Any:

@@ -40,7 +40,7 @@ def test_solve_prints_and_saves_a_stage_game(cli):
 def test_solve_names_the_binding_constraint(cli):
     status, out, _ = cli("solve", "price-war", "--report", "page.html")
     assert status == 0
-    assert "critical discount 0.5 " in out
+    assert "Critical discount: 0.5 " in out
     assert "Entrant gains 5 by playing fair, and then loses 5 a period at (fair, fair)" in out
 
 

@@ -5,8 +5,9 @@ import pytest
 from scipy.optimize import linprog
 
 from mechopt.games import BestCorrelated, BestNash, Game
-from mechopt.solvers.games import linear
-from mechopt.solvers.games.linear import minmax
+from mechopt.solvers.games import correlated
+from mechopt.solvers.games import minmax as zero_sum
+from mechopt.solvers.games.minmax import minmax
 from tests.support import games
 from tests.support.games import CHICKEN, random_game
 
@@ -48,11 +49,14 @@ def test_aumanns_correlated_equilibrium_of_chicken():
     assert best.payoffs == pytest.approx([5.25, 5.25])
 
 
-@pytest.mark.parametrize("in_whole_numbers", [False, True])
+@pytest.mark.parametrize("method", ["tableau", "highs", "whole numbers"])
 @pytest.mark.parametrize("seed", range(12))
-def test_linear_programs_match_their_definitions(seed, in_whole_numbers, monkeypatch):
-    if in_whole_numbers:
-        monkeypatch.setattr(linear, "_run", lambda *_: None)
+def test_linear_programs_match_their_definitions(seed, method, monkeypatch):
+    for module in (correlated, zero_sum):
+        monkeypatch.setattr(module, "TINY_PROFILES", np.inf if method == "whole numbers" else 1)
+    unused = {"tableau": ["_by_highs", "_in_whole_numbers"], "highs": ["_by_tableau", "_in_whole_numbers"]}
+    for name in unused.get(method, []):
+        monkeypatch.setattr(zero_sum, name, lambda *_: None)
     rng = np.random.default_rng(seed)
     payoffs = random_game(seed) if seed % 2 else rng.integers(-5, 6, (3, 2, 3, 2))
     weights = rng.choice([1, -1, 2], len(payoffs))
