@@ -1,9 +1,7 @@
-"""Bid logs: how good the reserve and its interval are, how the time grows, and a peer on the same log."""
+"""Bid logs: each rule, long files through the command, and first-price logs beside simple-fpa."""
 
-import json
-import os
-import subprocess
 import sys
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -11,60 +9,12 @@ import pytest
 from scipy import stats
 
 import mechopt as mo
-from tests.support.logs import MARKETS, RULES, Market
-
-_LOGS = 200
-_MARKETS = MARKETS | {
-    "reserve, 2 to 5": lambda: Market(stats.uniform(), [2, 3, 4, 5], reserve=0.25),
-    "two peaks, 2": lambda: Market(stats.rv_histogram(([3, 1], [0, 2, 9]), density=False)(), [2]),
-}
+from benchmarks.processes import command
+from benchmarks.table import Entry
+from tests.support.logs import Market
 
 
-@pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize("name", _MARKETS)
-def test_accuracy(timed, name, rule):
-    market, first = _MARKETS[name](), _LOGS * (len(RULES) * list(_MARKETS).index(name) + RULES.index(rule))
-    seeds = range(first, first + _LOGS)
-    (shares, covered), figures = timed(f"{_LOGS} logs: {name}", rule, lambda: market.trials(rule, seeds), rounds=1)
-    figures.update(mean=shares.mean(), worst=shares.min(), under_99=(shares < 0.99).sum(), coverage=covered.mean())
-    assert shares.mean() > (0.99 if name in MARKETS else 0.97)
-
-
-@pytest.fixture(scope="module", params=[10_000, 1_000_000, 10_000_000])
-def long_log(request, tmp_path_factory):
-    """Shuffled rows with text labels, appraisals and reserves, written in pieces to keep this process small."""
-    path, rng = tmp_path_factory.mktemp("logs") / "log.csv", np.random.default_rng(0)
-    worth, order = rng.uniform(50, 5000, request.param // 4).round(2), rng.permutation(request.param)
-    for start in range(0, len(order), 250_000):
-        lots = order[start : start + 250_000] // 4
-        columns = {
-            "auction": np.char.add("A", lots.astype(str)),
-            "bidder": np.char.add("user", rng.integers(100_000, size=len(lots)).astype(str)),
-            "bid": (worth[lots] * rng.uniform(0.1, 1, len(lots))).round(2),
-            "worth": worth[lots],
-        }
-        pd.DataFrame(columns).to_csv(path, mode="a", header=not start, index=False)
-    yield path, request.param
-    path.unlink()
-
-
-@pytest.mark.parametrize("rule", RULES)
-def test_command_on_a_long_log(timed, long_log, rule):
-    path, rows = long_log
-    problem = path.with_suffix(".toml")
-    problem.write_text(f'kind = "bid-log"\nfile = "log.csv"\nrule = "{rule}"\nappraisal = "worth"\n')
-
-    def command():
-        words = [sys.executable, "-c", "from mechopt.cli import main; main()", "compare", problem, "--json"]
-        with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
-            return json.loads(process.stdout.read()), os.wait4(process.pid, 0)[2]
-
-    (answer, usage), figures = timed(f"compare, {rows:,} rows", rule, command, rounds=1)
-    figures.update(cpu_seconds=usage.ru_utime + usage.ru_stime, gigabytes=usage.ru_maxrss / 1e6)
-    assert answer["bids"] + sum(answer["set_aside"].values()) == rows
-
-
-def _peer(frame):
+def by_simple_fpa(frame):
     from simple_fpa import Model
 
     model = Model(frame.copy(), ["auctionid"], "bid")
@@ -77,19 +27,50 @@ def _peer(frame):
     return model.hat_v[model.trim + np.argmax(model.rev[model.trim : -model.trim])]
 
 
-def _ours(frame):
+def by_mechopt(frame):
     return mo.solve(mo.logs.BidLog(frame["auctionid"], frame["bid"], rule="first-price")).reserve
 
 
 @pytest.mark.parametrize("contestant", ["mechopt", "simple-fpa"])
-@pytest.mark.parametrize("auctions", [2000, 20_000])
-def test_beside_simple_fpa(timed, auctions, contestant):
-    """Both unshade the bids, choose a reserve and draw 1,000 resamples. The best reserve is 0.5."""
-    if contestant != "mechopt":
+@pytest.mark.parametrize("auctions", [200, 1000, 10_000])
+def test_first_price(timed, monkeypatch, auctions, contestant):
+    """Both unshade the bids, choose a reserve and draw 1,000 resamples."""
+    if contestant == "simple-fpa":
+        # It imports this for its sample data alone, and setuptools no longer has it.
+        monkeypatch.setitem(sys.modules, "pkg_resources", ModuleType("pkg_resources"))
         pytest.importorskip("simple_fpa")
-    bids = np.random.default_rng(0).random(2 * auctions) / 2
-    frame = pd.DataFrame({"auctionid": np.arange(len(bids)) // 2, "bid": bids})
-    work = _ours if contestant == "mechopt" else _peer
-    reserve, figures = timed(f"first price, {auctions:,} auctions", contestant, lambda: work(frame), rounds=2)
-    figures["reserve"] = reserve
-    assert reserve == pytest.approx(0.5, abs=0.15)
+    market = Market(stats.beta(1.2, 2), [2])
+    lots = market.log("first-price", seed=auctions, auctions=auctions).lots
+    frame = pd.DataFrame({"auctionid": lots.owner, "bid": lots.bids})
+    entry = Entry("Bid log", f"{auctions:,} first-price auctions", tenfold=f"{auctions // 10:,} first-price auctions")
+    work, rounds = (by_mechopt, 5) if contestant == "mechopt" else (by_simple_fpa, 2)
+    assert market.revenue(timed(entry, contestant, lambda: work(frame), rounds)) > 0.95 * market.best
+
+
+@pytest.mark.parametrize("rule", ["second-price", "ascending", "first-price"])
+def test_rules(timed, rule):
+    market = Market(stats.gamma(3), [2, 3, 5, 8], fallback=2.0, reserve=1.5)
+    log = market.log(rule, auctions=200_000)
+    decision = timed(Entry("Bid log", f"200,000 {rule} auctions with a reserve"), "mechopt", lambda: mo.compare(log))
+    assert market.revenue(decision.reserve) > 0.999 * market.best
+
+
+@pytest.mark.parametrize("rows", [10**4, 10**6, 10**7])
+def test_command(timed, tmp_path, rows):
+    """Shuffled rows with text labels and appraisals. Four bidders have uniform values, so the best reserve is 0.5."""
+    rng = np.random.default_rng(rows)
+    worth, order = rng.uniform(50, 5000, rows // 4).round(2), rng.permutation(rows)
+    with (tmp_path / "log.csv").open("w") as file:
+        file.write("auction,bidder,bid,worth\n")
+        for lots in np.array_split(order // 4, 40):
+            bids = 0.75 * worth[lots] * rng.random(len(lots))
+            columns = (column.tolist() for column in (lots, rng.integers(100_000, size=len(lots)), bids, worth[lots]))
+            file.writelines(map("A%d,user%d,%.2f,%.2f\n".__mod__, zip(*columns, strict=True)))
+    (path := tmp_path / "log.toml").write_text(
+        'kind = "bid-log"\nfile = "log.csv"\nrule = "first-price"\nappraisal = "worth"'
+    )
+    entry = Entry("Bid log", f"{rows:,} rows", "command", f"{rows // 10:,} rows")
+    answer = timed(entry, "mechopt", lambda: command("compare", path, "--json")).json
+    (tmp_path / "log.csv").unlink()
+    assert answer["bids"] + sum(answer["set_aside"].values()) == rows
+    assert answer["reserve"] == pytest.approx(0.5, abs=0.05)

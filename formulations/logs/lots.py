@@ -73,11 +73,13 @@ class Screen:
 
     def drop_repeats(self, bidders: Ints) -> None:
         """Keep each bidder's best bid in each auction. A negative code is an unnamed bidder, who is no other."""
-        rows = np.flatnonzero(self.kept & (bidders >= 0))
-        pairs = self.auctions[rows] * (int(bidders.max()) + 1) + bidders[rows]
-        order = _grouped(pairs, self.bids[rows])
-        outbid = np.zeros(len(self.bids), dtype=bool)
-        outbid[rows[order[:-1]]] = np.diff(pairs[order]) == 0
+        pairs = np.where(self.kept & (bidders >= 0), self.auctions * (int(bidders.max()) + 1) + bidders, -1)
+        order = np.argsort(pairs)
+        pairs.sort()
+        again = 1 + np.flatnonzero((pairs[1:] == pairs[:-1]) & (pairs[1:] >= 0))
+        np.maximum.at(self.bids, order[np.searchsorted(pairs, pairs[again])], self.bids[order[again]])
+        outbid = np.zeros(len(pairs), dtype=bool)
+        outbid[order[again]] = True
         self.drop(outbid, "bettered or repeated by the same bidder")
 
     def drop_absurd(self, scale: Floats) -> None:
@@ -98,9 +100,8 @@ class Screen:
 
     def lots(self, scale: Floats, floor: Floats) -> Lots:
         """What is left, in an order that owes nothing to the order of the rows or to their labels."""
-        sizes, auctions = self.sizes(), self.auctions[self.kept]
-        bids = self.bids[self.kept] / scale[auctions]
-        bids = bids[_grouped(auctions, bids)]
+        sizes = self.sizes()
+        bids = self._ranked(scale)
         size, scale, floor = sizes[sizes > 0], scale[sizes > 0], (floor / scale)[sizes > 0]
         last, owner = np.cumsum(size) - 1, np.repeat(np.arange(len(size)), size)
         lots = Lots(scale, floor, size, bids[last], np.where(size > 1, bids[last - 1], floor), bids, owner)
@@ -109,8 +110,12 @@ class Screen:
         keys = [(key / unit).astype(np.float32) for key in (floor, bids[last - size + 1], lots.second, lots.top)]
         return lots.take(np.lexsort([scale, size, *keys]))
 
-
-def _grouped(groups: Ints, amounts: Floats) -> Ints:
-    """The order that sorts by group, and by amount within each."""
-    order = np.argsort(amounts)
-    return order[np.argsort(groups[order], kind="stable")]
+    def _ranked(self, scale: Floats) -> Floats:
+        """The kept bids over their lots' scales, by auction and rising within each."""
+        bids = (self.bids / scale[self.auctions])[self.kept]
+        order = np.argsort(bids)
+        places = self.auctions[self.kept][order] * len(order)
+        places += np.arange(len(order))
+        places.sort()
+        places %= len(order)
+        return bids[order[places]]

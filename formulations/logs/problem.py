@@ -91,7 +91,7 @@ class BidLog(Problem):
             floor = screen.shared(_money("reserves", reserves, rows), "reserve")
         floor = np.where(floor > 0, sign * floor, -np.inf if procurement else 0.0)
         screen.drop(screen.bids < (floor - 1e-12 * np.abs(floor))[codes], "short of the existing reserve")
-        screen.bids = np.maximum(screen.bids, floor[codes])
+        np.maximum(screen.bids, floor[codes], out=screen.bids)
         if bidders is not None:
             named = _codes("bidders", bidders, rows)
             # In an open auction one bidder makes many bids, so unnamed rows count as one bidder, not so many rivals.
@@ -176,7 +176,7 @@ def _codes(name: str, labels: ArrayLike, rows: int) -> Ints:
     if array.shape != (rows,):
         raise InputError(f"{name} must be a flat list with one label for each of the {rows:,} bids")
     if array.dtype.kind in "iu" and array.min() >= -1 and array.max() <= 4 * rows:
-        return array.astype(np.int64)
+        return array.astype(np.int64, copy=False)
 
     import pandas as pd
 

@@ -64,7 +64,7 @@ class Broker:
     """Quotes quantities, collects bids and allocates, over and over.
 
     No quantity moves by more than its own factor, which shrinks when the quantity turns back: steep costs need that.
-    If `probing`, then once a round fails to halve the mismatch, the broker also measures how elastic the bids are.
+    If `probing`, then once a round fails to quarter the mismatch, the broker also measures how elastic bids are.
     """
 
     def __init__(self, bidding: Bidding, limits: Limits, probing: bool) -> None:
@@ -94,7 +94,7 @@ class Broker:
                     quote = near.fit(np.maximum(quote + (1 - 3 / streak) * drift, quote / 2))
                     rents = np.where(full(quote, near.capacity), rents, 0)
                 after = self._call(quote, rents, q)
-            slow = self._probing and (slow or after.mismatch > now.mismatch / 2)
+            slow = self._probing and (slow or after.mismatch > now.mismatch / 4)
             now = after
 
     def _near(self, quantities: Floats, reach: Floats) -> Limits:

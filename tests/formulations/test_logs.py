@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import mechopt as mo
@@ -31,6 +32,15 @@ def test_every_row_is_used_or_counted_with_its_reason():
     }
     assert sorted(log.lots.bids) == sorted(np.delete(BIDS, [6, 7, 8, 9]))
     assert BidLog(auctions, bids, **terms, keep_outliers=True).lots.top.max() == 1e9
+
+
+def test_each_bidders_best_bid_counts_wherever_it_stands():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"lot": rng.integers(60, size=900), "who": rng.integers(5, size=900), "bid": rng.random(900)})
+    log = BidLog(frame.lot, frame.bid, rule="ascending", bidders=frame.who)
+    best = frame.groupby(["lot", "who"]).bid.max()
+    assert sorted(log.lots.bids) == sorted(best)
+    assert sorted(log.lots.top) == sorted(best.groupby("lot").max())
 
 
 def test_a_heavy_tail_is_not_absurd():

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import mechopt as mo
-from mechopt.markets import DoubleAuction, Iterative, LogUtility, OrderBook, PowerCost
+from mechopt.markets import DoubleAuction, Iterative, LogUtility, OrderBook, PowerCost, UniformPrice
 from tests.support.problems import ROOT
 
 OMIE = ROOT.parent / "shared" / "data" / "omie" / "OfferAndDemandCurve_1_20090102.TXT"
@@ -131,6 +131,15 @@ def test_compare_prints_json_and_writes_a_report(cli, tmp_path, example):
     assert found["rows"][0]["welfare"] == pytest.approx(found["upper_bound"])
     assert max(row["gap"] for row in found["rows"]) > 0.01
     assert "<img" in (page := (tmp_path / "page.html").read_text()) or "<svg" in page
+
+
+def test_further_solvers_are_rows_under_their_labels():
+    compared = mo.compare(OrderBook.of([(1, 8)], [(1, 2)]), {"sellers' price": UniformPrice(position=0)})
+    prices = {row["name"]: row["price"] for row in compared.to_dict()["rows"]}
+    assert (prices["exact"], prices["sellers' price"]) == (5, 2)
+    assert "sellers' price" in repr(compared)
+    rows = mo.compare(mo.load_problem("double-auction"), ["Conic", Iterative(max_rounds=1)]).rows
+    assert [(row.name, row.status) for row in rows[2:4]] == [("conic", "optimal"), ("Iterative 2", "not_converged")]
 
 
 def test_solutions_are_written_as_csv_with_names_inert(cli, tmp_path):

@@ -74,6 +74,13 @@ def test_mcafee_on_single_units(bids, offers, expected):
     assert (solution.volume, solution.buyer_price, solution.seller_price) == expected
 
 
+def test_mcafee_gives_ties_to_the_earlier_order():
+    book = OrderBook.of([(1, 8 + order % 2) for order in range(2000)], [(1, 2)] * 1500)
+    filled = mo.solve(book, "mcafee").filled
+    assert filled[:2000:2].tolist() == [1] * 499 + [0] * 501
+    assert filled[2000:].tolist() == [1] * 1499 + [0]
+
+
 def most_gained_by_lying(book, solver):
     def surplus(order, price):
         told = OrderBook(book.buying, book.quantities, np.where(np.arange(len(book)) == order, price, book.prices))
