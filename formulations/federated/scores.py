@@ -1,7 +1,7 @@
 """Scoring, selecting and paying nodes: Algorithms 1 and 2 of Li et al. (2023), on any number of rounds at once."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +31,19 @@ class Scores:
     codes: Ints
     pay: Floats
 
+    @staticmethod
+    def blank(rounds: int, nodes: int) -> "Scores":
+        """Room to `fill`, which takes half the memory of joining the parts afterwards."""
+        kinds: dict[str, Any] = {field.name: float for field in fields(Scores)} | {"codes": np.int8}
+        return Scores(**{name: np.empty((rounds, nodes), kind) for name, kind in kinds.items()})
+
+    def fill(self, start: int, part: "Scores") -> None:
+        for name, array in vars(part).items():
+            getattr(self, name)[start : start + len(array)] = array
+
+    def first(self, rounds: int) -> "Scores":
+        return Scores(**{name: array[:rounds] for name, array in vars(self).items()})
+
     @property
     def hired(self) -> Bools:
         return np.asarray(self.codes == OUTCOMES.index("hired"))
@@ -44,10 +57,6 @@ class Scores:
         """The hired nodes' `values` as shares of their sum in each round, and 0 for the others."""
         counted = np.where(self.hired, values, 0.0)
         return _ratio(counted, counted.sum(-1, keepdims=True))
-
-
-def joined(parts: Sequence[Scores]) -> Scores:
-    return Scores(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Scores)))
 
 
 def require_contract(scoring: Scoring, terms: WageGame | None) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from mechopt.formulations.arrays import Bools, Floats, Ints
 from mechopt.formulations.errors import InputError, SolverError, require_choice, require_count, require_positive
 from mechopt.formulations.federated.federation import Federation, Roster
-from mechopt.formulations.federated.scores import Scorer, Scores, joined
+from mechopt.formulations.federated.scores import Scorer, Scores
 from mechopt.formulations.federated.scoring import Scoring
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.federated.batches import round_batches
@@ -94,7 +94,8 @@ class FedAvg:
         willing = roster.sizes > 0
         if problem.terms is not None:
             willing &= problem.terms.quote(roster.sizes).accepted
-        lottery, tests, hires, scores = np.random.default_rng([self.seed, 1]), [], [], []
+        scores = Scores.blank(problem.rounds, problem.nodes)
+        lottery, tests, hires = np.random.default_rng([self.seed, 1]), [], []
         with trainer_for(problem, self.seed, self.device) as trainer:
             for done in steps(f"Training with {self.rule}", len(quotas)):
                 number = done + 1
@@ -103,8 +104,9 @@ class FedAvg:
                 if len(nodes):
                     losses[nodes] = _finite(trainer.train(round_batches(problem, roster, nodes, number)), number)
                 if scorer is not None:
-                    scores.append(scorer.score(losses[None], (roster.sizes * hired)[None]))
-                    hired = scores[-1].hired[0]
+                    latest = scorer.score(losses[None], (roster.sizes * hired)[None])
+                    scores.fill(done, latest)
+                    hired = latest.hired[0]
                 if hired.any():
                     trainer.average((roster.sizes * hired)[nodes] / roster.sizes[hired].sum())
                 tests.append(_finite(accuracy_and_loss(trainer, problem.data.test_labels), number))
@@ -113,7 +115,7 @@ class FedAvg:
                     break
             model = trainer.model()
         faulty = np.array([roster.faulty(done + 1) for done in range(len(hires))])
-        kept = joined(scores) if self.rule.startswith("varf") else None
+        kept = scores.first(len(hires)) if self.rule.startswith("varf") else None
         accuracy, loss = np.transpose(tests)
         return History(accuracy, loss, np.array(hires), faulty, roster.sizes, kept, model, perf_counter() - started)
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mechopt.solvers.federated.products import linear, summed_outer
+from mechopt.solvers.federated.products import linear, product
 
 
 class Stacked:
@@ -131,7 +131,7 @@ class Uncopied(Stacked):
 
     def changes(self, shares: Tensor) -> list[Tensor]:
         moves = (self._moves * -shares[:, None, None]).flatten(0, 1)
-        return [summed_outer(moves, self._inputs.flatten(0, 1)), moves.sum(0)]
+        return [product(moves.T, self._inputs.flatten(0, 1)), moves.sum(0)]
 
 
 def stack(network: nn.Sequential, data: Tensor, steps: int) -> list[Stacked]:

@@ -10,7 +10,7 @@ import numpy as np
 from mechopt.api.choice import Solvers
 from mechopt.formulations.arrays import chunks
 from mechopt.formulations.federated.round_log import RoundLog
-from mechopt.formulations.federated.scores import OUTCOMES, Scorer, Scores, joined
+from mechopt.formulations.federated.scores import OUTCOMES, Scorer, Scores
 from mechopt.formulations.federated.scoring import Scoring
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.base import Deadline
@@ -141,12 +141,13 @@ def solve(problem: RoundLog, solver: str | Scoring | None = None, *, time_limit:
     """Under the log's own scoring, under that with the paper's rules (by name), or under another `Scoring`."""
     if not isinstance(solver, Scoring):
         solver = replace(problem.scoring, **_VARIANTS[solver or "varf"])
-    started, deadline, scorer, parts = perf_counter(), Deadline(time_limit), Scorer(solver, problem.terms), []
+    started, deadline, scorer = perf_counter(), Deadline(time_limit), Scorer(solver, problem.terms)
+    scores = Scores.blank(*problem.losses.shape)
     for rounds in chunks(len(problem.rounds), len(problem.nodes), _ENTRIES_AT_ONCE):
-        parts.append(scorer.score(problem.losses[rounds], problem.sizes[rounds]))
+        scores.fill(rounds.start, scorer.score(problem.losses[rounds], problem.sizes[rounds]))
         if deadline.passed:
             break
-    return Payroll(problem, joined(parts), perf_counter() - started)
+    return Payroll(problem, scores.first(rounds.stop), perf_counter() - started)
 
 
 @dataclass(frozen=True, repr=False)

@@ -89,6 +89,14 @@ def test_a_log_scored_in_blocks_is_the_ledger_round_by_round(scoring, monkeypatc
         assert array == pytest.approx(np.array([getattr(each, name) for each in rounds]))
 
 
+def test_a_time_limit_keeps_only_the_rounds_that_were_scored(monkeypatch):
+    monkeypatch.setattr(payroll, "_ENTRIES_AT_ONCE", 8)
+    log = fl.RoundLog(*STEADY, terms=wage_game())
+    stopped = mo.solve(log, time_limit=1e-9)
+    assert (stopped.status, len(stopped.to_dataframe())) == ("time_limit", 8)
+    assert stopped.scores.pay.tolist() == mo.solve(log).scores.pay[:2].tolist()
+
+
 def test_the_tolerant_bar_by_hand():
     """The better half is 1, 2 and 3, with a median deviation of 1. Its bar takes in 4, and then 20 stays out."""
     bar = 2.5 + 3 * 1.4826 * 1.5 * (1 + 3 / 4)
