@@ -83,6 +83,12 @@ class Table:
         columns = [column.take(keep) for column in self.grid.columns]
         return replace(self, grid=self.grid._replace(columns=columns, rows=self.grid.rows[keep]))
 
+    def blanking(self, name: str, pattern: str) -> "Table":
+        """The table with no text in those cells of a column that match `pattern`, whatever their case."""
+        old, cell = self._column(name), re.compile(rf"^(?:{pattern})$", re.IGNORECASE | re.MULTILINE)
+        new = Column(tuple(cell.sub("", piece) for piece in old.pieces))
+        return replace(self, grid=self.grid._replace(columns=[new if c is old else c for c in self.grid.columns]))
+
     def matches(self, name: str, wanted: Any) -> Bools:
         """Which rows hold one of the values, whatever its case, spacing or spelling as a number. Each must occur."""
         codes, distinct = self.labels(name)

@@ -1,6 +1,5 @@
 """Files that hold each round's losses and sizes, or name a table of them."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 from unicodedata import normalize
@@ -51,7 +50,6 @@ def read(document: dict[str, Any], path: Path) -> RoundLog:
 
 
 def _read_rows(path: Path, filed: _FiledLog) -> dict[str, Any]:
-    from mechopt.files.column import Column
     from mechopt.files.tables import read_table
 
     with located("columns"):
@@ -59,9 +57,7 @@ def _read_rows(path: Path, filed: _FiledLog) -> dict[str, Any]:
     wanted = [named.round, named.node, named.loss, named.size]
     table = read_table(path, wanted, decimal=filed.decimal, encoding=filed.encoding, only=True)
     # A node whose training diverged logs "inf" as often as "nan", and neither is a report.
-    columns, place = list(table.grid.columns), table.columns.index(str(table.find(named.loss)))
-    columns[place] = Column.of(["" if cell.lower() == "inf" else cell for cell in columns[place].cells()])
-    table = replace(table, grid=table.grid._replace(columns=columns))
+    table = table.blanking(named.loss, "[-+]?inf(inity)?")
     # Read together, the losses settle whether a size of 1.200 has a decimal point.
     number, loss, size = table.numbers([named.round, named.loss, named.size], signed=True, blanks=True).T
     node, cells = table.labels(named.node)
@@ -74,11 +70,7 @@ def _read_rows(path: Path, filed: _FiledLog) -> dict[str, Any]:
     for bad, column, cause in (
         (~(number == number.round()), named.round, "is not a whole number"),
         ((cells == "")[node], named.node, "names no node"),
-        (
-            np.array(respelt)[node],
-            named.node,
-            "differs from an earlier name only in case or spelling; write them alike",
-        ),
+        (np.array(respelt)[node], named.node, "differs from an earlier name only in case or spelling; use one"),
         (size < 0, named.size, "is negative"),
         (np.isnan(size) & ~np.isnan(loss), named.size, "is not a number, though the row has a loss"),
         (repeated, named.node, "has already reported in this round"),

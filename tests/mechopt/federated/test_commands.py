@@ -107,8 +107,9 @@ def test_a_csv_is_scored_as_the_same_rounds_are_in_python(tmp_path):
     assert saved.groupby("round")["weight"].sum().tolist() == pytest.approx([1, 1])
 
 
-def test_a_csv_may_be_saved_another_way(tmp_path):
-    header, *rows = LOG.replace(",", ";").replace(".", ",").replace("1200", "1.200").replace("nan", "inf").splitlines()
+@pytest.mark.parametrize("lost", ["inf", "-Infinity"])
+def test_a_csv_may_be_saved_another_way(tmp_path, lost):
+    header, *rows = LOG.replace(",", ";").replace(".", ",").replace("1200", "1.200").replace("nan", lost).splitlines()
     text = "\r\n".join(["Training log", "", header.upper().replace("NODE", "Client"), *rows[4:], "", *rows[:4]])
     plain = mo.solve(load_log(tmp_path, LOG)).scores.pay
     assert mo.solve(load_log(tmp_path, text, 'columns = { node = "client" }')).scores.pay.tolist() == plain.tolist()
