@@ -15,7 +15,7 @@ class PopulationGame(EvolutionaryGame):
     """Any number of populations, and a function from their shares to their payoffs.
 
     `strategies` has a count or a list of names for each population. `payoffs` takes an array of shares for each
-    population and returns an array of payoffs for each (or just the array, if there is one population):
+    population and returns an array of payoffs for each. A lone population needs no outer list in either:
 
         PopulationGame(lambda x, y: (y @ A.T, x @ B), [2, 3])
 
@@ -29,7 +29,7 @@ class PopulationGame(EvolutionaryGame):
     def __init__(
         self,
         payoffs: Callable[..., Any],
-        strategies: int | Sequence[int | Sequence[str]],
+        strategies: int | Sequence[int | str | Sequence[str]],
         *,
         adaptation_rate: ArrayLike = 1.0,
         start: Any = None,
@@ -38,7 +38,8 @@ class PopulationGame(EvolutionaryGame):
     ) -> None:
         if not callable(payoffs):
             raise InputError(f"payoffs must be a function of the shares, not {type(payoffs).__name__}")
-        listed: Any = strategies if isinstance(strategies, Collection) else [strategies]
+        alone = not isinstance(strategies, Collection) or all(isinstance(entry, str) for entry in strategies)
+        listed: Any = [strategies] if alone else strategies
         names = [named("strategy", len(e), e) if isinstance(e, Collection) else named("strategy", e) for e in listed]
         super().__init__(named("population", len(names), populations), names, adaptation_rate, start, name)
         self._keep(function=payoffs)

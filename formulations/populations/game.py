@@ -177,6 +177,11 @@ class EvolutionaryGame(Problem):
         return states, self.advantages(states)
 
 
+def require_game(game: object) -> None:
+    if not isinstance(game, EvolutionaryGame):
+        raise InputError(f"expected an evolutionary game, not {type(game).__name__}; build one, or use load_problem")
+
+
 def _middle(probed: Floats) -> Floats:
     """The median over the probes, at a tenth of the cost of `np.median`."""
     return np.asarray(np.sort(probed, axis=0)[_PROBES // 2])
@@ -209,4 +214,4 @@ def named(noun: str, count: int, names: Iterable[str] | None = None) -> tuple[st
 
 
 def counted(count: float, noun: str, plural: str | None = None) -> str:
-    return f"{count:,.12g} {noun if count == 1 else plural or noun + 's'}"
+    return f"{count:,.15g} {noun if count == 1 else plural or noun + 's'}"

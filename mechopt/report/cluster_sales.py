@@ -1,32 +1,36 @@
-"""The figure of a sale of clusters."""
+"""The figures of a sale of clusters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from mechopt.report.drawing import BLUE, GREY, captioned, styled
-from mechopt.solvers.dynamics.selling import SaleFigures
+from mechopt.solvers.dynamics.selling import SaleFigures, Waiting
 
 
 @styled()
-def revenue_and_waiting(rows: Sequence[SaleFigures]) -> Figure:
-    figure = captioned("Prices fall from round to round, so an owner can gain by waiting.", 9, 3.3)
-    prices, gains = figure.subplots(1, 2)
+def prices(rows: Sequence[SaleFigures]) -> Figure:
+    figure = captioned("What each cluster fetches under honest bids, in the order of sale.", 6.2, 3.3)
+    axes = figure.subplots()
     for row, marker in zip(rows, "osx^", strict=False):
         order = row.sale.order
-        prices.plot(np.arange(len(order)) + 1, row.revenues[order], marker=marker, fillstyle="none", label=row.name)
-    prices.set(xlabel="cluster, in order of coverage", ylabel="expected revenue")
-    prices.xaxis.set_major_locator(MaxNLocator(integer=True))
-    prices.legend(fontsize=8)
-    plans = {row.name: row.waiting for row in rows if row.waiting is not None}
+        axes.plot(np.arange(len(order)) + 1, row.revenues[order], marker=marker, fillstyle="none", label=row.name)
+    axes.set(xlabel="cluster, from the most coverage to the least", ylabel="expected price")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    figure.legend(loc="outside right upper", fontsize=8)
+    return figure
+
+
+@styled()
+def waiting(plans: Mapping[str, Waiting]) -> Figure:
+    figure = captioned("What one owner expects if it bids honestly, and if it sits out the first rounds.", 6.2, 3.3)
+    axes = figure.subplots()
     places, honest = np.arange(len(plans)), np.array([plan.honest for plan in plans.values()])
-    gains.bar(places - 0.2, honest, 0.4, color=GREY, label="honest")
-    gains.bar(places + 0.2, honest + [plan.gain for plan in plans.values()], 0.4, color=BLUE, label="waiting")
-    gains.set_xticks(places, list(plans))
-    gains.set_ylabel("one owner's expected utility")
-    gains.margins(y=0.2)
-    gains.legend(fontsize=8, ncols=2, loc="upper center")
-    gains.set_visible(bool(plans))
+    axes.bar(places - 0.2, honest, 0.4, color=GREY, label="honest")
+    axes.bar(places + 0.2, honest + [plan.gain for plan in plans.values()], 0.4, color=BLUE, label="waiting")
+    axes.set_xticks(places, list(plans))
+    axes.set_ylabel("expected utility")
+    figure.legend(loc="outside right upper", fontsize=8)
     return figure

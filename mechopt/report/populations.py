@@ -1,6 +1,7 @@
 """Figures of evolutionary games: phase planes, shares and payoffs over time, basins and sweeps."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ _SKETCH = Replicator(tolerance=1e-4, accuracy=1e-8, max_steps=4_000, time_limit=
 def gallery(game: EvolutionaryGame, listed: RestPoints | None) -> dict[str, Figure]:
     figures = {"over time": over_time(game)}
     if len(game.populations) < game.available.sum() <= _MOST_SHARES_IN_A_PLANE:
-        figures["phase plane"] = phase_plane(game, rest_points=listed)
+        figures["phase plane"] = phase_plane(game, listed)
     return figures
 
 
@@ -45,46 +46,44 @@ def paths(game: EvolutionaryGame, starts: Any = None, until: float | None = None
 
 @styled()
 def curves(caption: str, across: str, up: str, panels: Mapping[str, Panel]) -> Figure:
-    """Panels by title, in two rows if there are four or six."""
+    """Panels by title, in two rows if there are four or six. All have the same labels, and share one legend."""
     rows = 2 if len(panels) in (4, 6) else 1
-    figure = captioned(caption, max(5.5, 1 + 3.2 * len(panels) / rows), 0.3 + 2.8 * rows)
+    figure = captioned(caption, max(6.2, 2 + 3 * len(panels) / rows), 0.3 + 2.8 * rows)
     grid = figure.subplots(rows, len(panels) // rows, squeeze=False)
-    for axes, (title, panel) in zip(grid.flat, panels.items(), strict=True):
-        draw_lines(axes, *panel)
+    for axes, (title, (x, lines)) in zip(grid.flat, panels.items(), strict=True):
+        legend = _draw_lines(axes, x, lines)
         axes.set(title=title, xlabel=across)
         axes.locator_params(axis="x", nbins=5)
     for axes in grid[:, 0]:
         axes.set_ylabel(up)
+    figure.legend(**legend, loc="outside right center")
     return figure
 
 
-def draw_lines(axes: Axes, x: ArrayLike, lines: Mapping[str, ArrayLike], legend: bool = True) -> None:
-    """At most one line for each colour. Dashes keep a line visible where it lies on another."""
-    shown = list(lines.items())[: len(PALETTE)]
-    handles = [axes.plot(x, line, _DASHES[index % 4], linewidth=1.5)[0] for index, (_, line) in enumerate(shown)]
-    if legend:
-        heading = f"{len(shown)} of {len(lines)}" if len(lines) > len(shown) else None
-        axes.legend(
-            handles, [label[:30] for label, _ in shown], fontsize=8, title=heading, frameon=True, edgecolor="none"
-        )
+def _draw_lines(axes: Axes, x: ArrayLike, lines: Mapping[str, ArrayLike]) -> dict[str, Any]:
+    """At most one line for each colour, and the settings of their legend. Dashes show a line that lies on another."""
+    shown = list(lines)[: len(PALETTE)]
+    handles = [axes.plot(x, lines[label], dash, linewidth=1.5)[0] for label, dash in zip(shown, cycle(_DASHES))]
+    title = f"{len(shown)} of {len(lines):,}" if len(lines) > len(shown) else None
+    return {"handles": handles, "labels": [label[:30] for label in shown], "title": title, "fontsize": 8}
 
 
 @styled()
-def over_time(game: EvolutionaryGame, start: Any = None, until: float | None = None) -> Figure:
+def over_time(game: EvolutionaryGame) -> Figure:
     """Shares above payoffs, for the first four populations. In a wide game, only the strategies that end largest."""
-    times, (shares,) = paths(game, game.state(game.start if start is None else start)[None], until)
-    with np.errstate(all="ignore"):
-        payoffs = game.payoffs(shares)
+    times, (shares,) = paths(game)
+    payoffs = game.shown_payoffs(shares)
     count = min(_MOST_PANELS, len(game.populations))
-    figure = captioned("Shares and payoffs under the replicator dynamics.", max(5.5, 1 + 2.9 * count), 5.2)
+    figure = captioned("Shares and payoffs under the replicator dynamics.", max(5.5, 1 + 2.9 * count), 5.8)
     grid = figure.subplots(2, count, sharex=True, squeeze=False)
     for population, (top, bottom) in enumerate(grid.T):
         names = game.strategies[population]
         shown = np.sort(np.argsort(-shares[-1, population, : len(names)], kind="stable")[: len(PALETTE)])
-        draw_lines(top, times, {names[strategy]: shares[:, population, strategy] for strategy in shown})
+        legend = _draw_lines(top, times, {names[strategy]: shares[:, population, strategy] for strategy in shown})
+        bottom.legend(**legend, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2)
         # A dying strategy's payoff may fall without limit, and would flatten the rest.
         visible = np.where(shares[:, population] > 1e-12, payoffs[:, population], np.nan)
-        draw_lines(bottom, times, {names[strategy]: visible[:, strategy] for strategy in shown}, legend=False)
+        _draw_lines(bottom, times, {names[strategy]: visible[:, strategy] for strategy in shown})
         top.set_title(game.populations[population][:30])
         bottom.set_xlabel("time")
         bottom.locator_params(axis="x", nbins=4)
@@ -94,29 +93,31 @@ def over_time(game: EvolutionaryGame, start: Any = None, until: float | None = N
 
 
 @styled()
-def phase_plane(game: EvolutionaryGame, starts: Any = None, *, rest_points: RestPoints | None = None) -> Figure:
+def phase_plane(game: EvolutionaryGame, rest_points: RestPoints | None) -> Figure:
     """Trajectories on a triangle for one population of three strategies, and otherwise in two of the shares."""
     figure = captioned("Trajectories of the replicator dynamics, and where they rest.", 5.6, 4.4)
-    draw_phase_plane(figure.subplots(), game, starts, rest_points)
+    draw_phase_plane(axes := figure.subplots(), game, game.random_states(16, 1), rest_points)
+    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), fontsize=8)
     return figure
 
 
-def draw_phase_plane(axes: Axes, game: EvolutionaryGame, starts: Any, rest_points: RestPoints | None) -> None:
+def draw_phase_plane(axes: Axes, game: EvolutionaryGame, starts: Floats, rest_points: RestPoints | None) -> None:
     _frame(axes, game)
     if game.available.shape == (1, 2):
         first = np.linspace(0, 1, 402)[1:-1]
-        axes.plot(*_project(game, np.column_stack([first, 1 - first])[:, None]), color=BLUE)
+        axes.plot(*_project(game, np.column_stack([first, 1 - first])[:, None]), color=BLUE, label="rate")
     else:
-        for path in paths(game, game.random_states(16, 1) if starts is None else starts)[1]:
+        traced = paths(game, starts)[1]
+        axes.plot(*_project(game, starts), ".", color=BLUE, markersize=5, label="start")
+        if rest_points is None:
+            axes.plot(*_project(game, traced[:, -1]), "o", color=RED, clip_on=False, zorder=3, label="end")
+        for path in traced:
             x, y = _project(game, path)
             axes.plot(x, y, color=BLUE, linewidth=0.9)
-            axes.plot(x[0], y[0], ".", color=BLUE, markersize=5)
             if (travelled := np.cumsum(np.hypot(np.diff(x), np.diff(y))))[-1] > 0.05:
                 at = int(np.searchsorted(travelled, min(0.15, travelled[-1] / 2)))
                 arrow = {"arrowstyle": "-|>", "color": BLUE, "shrinkA": 0, "shrinkB": 0, "linewidth": 0.9}
                 axes.annotate("", (x[at + 1], y[at + 1]), (x[at], y[at]), arrowprops=arrow)
-            if rest_points is None:
-                axes.plot(x[-1], y[-1], "o", color=RED, markersize=5, clip_on=False, zorder=3)
     # Off a plane that shows the whole state, the other rest points would only clutter it.
     whole = game.available.sum() - len(game.populations) <= 2
     for stability, (marker, face) in reversed(_MARKS.items()):
@@ -124,8 +125,6 @@ def draw_phase_plane(axes: Axes, game: EvolutionaryGame, starts: Any, rest_point
         if points and (whole or stability in ("stable", "neutral")):
             style: Any = {"markerfacecolor": face, "color": INK, "clip_on": False, "zorder": 3, "label": stability}
             axes.plot(*_project(game, np.array(points)), marker, **style)
-    if axes.get_legend_handles_labels()[0]:
-        axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), fontsize=8)
 
 
 @styled()
@@ -140,7 +139,7 @@ def basin_map(game: EvolutionaryGame, starts: Floats, attractors: Floats, reache
         if members.any():
             axes.plot(*_project(game, starts[members]), ".", color=colour, label=f"{members.mean():.1%}{label}")
     for end, colour in zip(attractors, colours, strict=False):
-        axes.plot(*_project(game, end), "*", color=colour, markersize=15, markeredgecolor=INK, clip_on=False, zorder=3)
+        axes.plot(*_project(game, end), "*", color=colour, markersize=18, markeredgecolor=INK, clip_on=False, zorder=3)
     figure.legend(loc="outside right upper", fontsize=8, title="of the starts")
     return figure
 

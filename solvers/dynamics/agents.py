@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats, one_for_each
 from mechopt.formulations.errors import InputError, require_count, require_positive
-from mechopt.formulations.populations.game import EvolutionaryGame
+from mechopt.formulations.populations.game import EvolutionaryGame, require_game
 from mechopt.solvers.base import Deadline
 
 DEFAULT_MEMBERS = 1_000
@@ -54,6 +54,7 @@ class Agents:
 
     def run(self, game: EvolutionaryGame, start: Any = None, runs: int = 1) -> AgentRuns:
         """Independent runs, in each of which members draw their first strategies from `start`."""
+        require_game(game)
         begun, deadline = game.state(game.start if start is None else start, "start"), Deadline(self.time_limit)
         require_count("runs", runs, MAX_RECORDED // (min(_RECORDS, self.periods) * begun.size) or 1)
         sizes = next(sizes for sizes in (self.members, game.members, DEFAULT_MEMBERS) if sizes is not None)

@@ -17,6 +17,8 @@ from mechopt.solvers.dynamics.field import Field, by_start
 
 _WIDEST_BAND = 400
 _FINEST = 1e-13
+# Nothing moves in less time than this, and LSODA would square it to zero.
+_INSTANT = 1e-100
 
 
 class Flow:
@@ -72,10 +74,11 @@ def follow(game: EvolutionaryGame, starts: Floats, times: Floats, accuracy: floa
     """The shares (starts, times, populations, strategies). No step needs a look, so SciPy keeps the loop."""
     from scipy.integrate import ODEintWarning, odeint, solve_ivp
 
-    if not times[-1]:
-        return np.repeat(starts[:, None], len(times), axis=1)
     field = Field(game, starts > 0)
     equation, first, clock = field.equation(), _logs(starts).ravel(), np.append(0.0, times * field.speed)
+    clock[clock < _INSTANT] = 0
+    if not clock[-1]:
+        return np.repeat(starts[:, None], len(times), axis=1)
     band, errors = _settings(field, accuracy)
 
     def watched(now: float, flat: Any) -> Any:

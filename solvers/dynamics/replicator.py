@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mechopt.formulations.arrays import Bools, Floats, Ints, amounts, chunks
 from mechopt.formulations.errors import InputError, TooLargeError, require_count, require_positive
-from mechopt.formulations.populations.game import EvolutionaryGame
+from mechopt.formulations.populations.game import EvolutionaryGame, require_game
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.dynamics.cycles import CycleWatch
 from mechopt.solvers.dynamics.flow import Flow, follow
@@ -78,7 +78,7 @@ class Replicator:
 
     def run(self, game: EvolutionaryGame, starts: Any = None) -> Evolution:
         """Follow each start, by default the game's own, until it reaches an equilibrium, rests or cycles."""
-        begun = game.states(game.start if starts is None else starts, "starts")
+        begun = _starts(game, starts)
         count, deadline = len(begun), Deadline(self.time_limit)
         status, period = np.full(count, "not_converged"), np.full(count, np.nan)
         ends = Evolution(begun, begun.copy(), status, np.zeros(count), np.zeros(count), period)
@@ -88,7 +88,7 @@ class Replicator:
 
     def trace(self, game: EvolutionaryGame, times: ArrayLike, starts: Any = None) -> Floats:
         """The shares at `times`, which ascend from zero or later, as (starts, times, populations, strategies)."""
-        begun = game.states(game.start if starts is None else starts, "starts")
+        begun = _starts(game, starts)
         moments, deadline = np.atleast_1d(amounts("times", times)), Deadline(self.time_limit)
         if moments.ndim != 1 or not moments.size or (moments[1:] < moments[:-1]).any():
             raise InputError("times must be a list in ascending order")
@@ -138,6 +138,11 @@ class Replicator:
         slack = game.slack(self.tolerance, shares)[..., None]
         faded = shares * np.where((advantages < -1e4 * slack) & (shares < 1e-3), 1e-6, 1.0)
         return np.asarray(np.maximum(advantages, game.advantages(faded / faded.sum(axis=-1, keepdims=True))) > slack)
+
+
+def _starts(game: EvolutionaryGame, starts: Any) -> Floats:
+    require_game(game)
+    return game.start[None].copy() if starts is None else game.states(starts, "starts")
 
 
 def _batches(game: EvolutionaryGame, count: int) -> Iterator[slice]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mechopt.formulations.arrays import Bools, Floats
 from mechopt.formulations.errors import InputError, TooLargeError, require_count, require_positive
-from mechopt.formulations.populations.game import EvolutionaryGame
+from mechopt.formulations.populations.game import EvolutionaryGame, require_game
 from mechopt.formulations.populations.groups import GroupGame
 from mechopt.formulations.populations.matrix import MatrixGame
 from mechopt.solvers.base import Deadline
@@ -17,7 +17,7 @@ from mechopt.solvers.dynamics.newton import equalise
 from mechopt.solvers.dynamics.stability import RestPoint, RestPoints, classify, classify_each
 from mechopt.solvers.progress import steps
 
-MAX_FACES = 4_095
+MAX_MATRIX_FACES, MAX_SEARCHED_FACES = 65_535, 4_095
 
 _GUESSES = 32
 _CONTINUUM = "some rest points are not isolated, and each such set is shown by a point or two"
@@ -25,10 +25,12 @@ _LATE = "time ran out"
 _ORDER = ("stable", "neutral", "saddle", "unstable")
 
 
-def listable(game: EvolutionaryGame, faces: int = MAX_FACES) -> bool:
+def listable(game: EvolutionaryGame, faces: int = MAX_MATRIX_FACES) -> bool:
+    """Whether the game is within our limits, and has at most so many `faces`: sets of strategies in use."""
     if isinstance(game, GroupGame):
         return len(game.groups) <= MAX_LISTED_GROUPS
-    return game.available.sum() <= 1_000 and prod(2 ** len(names) - 1 for names in game.strategies) <= faces
+    most = min(faces, MAX_MATRIX_FACES if isinstance(game, MatrixGame) else MAX_SEARCHED_FACES)
+    return game.available.sum() <= 1_000 and prod(2 ** len(names) - 1 for names in game.strategies) <= most
 
 
 def rest_points(game: EvolutionaryGame, *, seed: int = 0, time_limit: float | None = None) -> RestPoints:
@@ -36,11 +38,15 @@ def rest_points(game: EvolutionaryGame, *, seed: int = 0, time_limit: float | No
 
     Equilibria come first, and the stable among them before the rest.
     """
+    require_game(game)
     require_count("seed", seed, least=0)
     require_positive("time_limit", time_limit)
     if not listable(game):
-        limits = f"{MAX_FACES:,} sets of strategies in use, or {MAX_LISTED_GROUPS} groups"
-        raise TooLargeError(f"rest points are listed for games with at most {limits}")
+        raise TooLargeError(
+            f"the game is too large to list: a matrix game may have at most {MAX_MATRIX_FACES:,} sets of strategies in "
+            f"use, a group game {MAX_LISTED_GROUPS} groups, and any other {MAX_SEARCHED_FACES:,} sets; "
+            "use the solver replicator"
+        )
     if isinstance(game, GroupGame) and game.accuracy.slope == 0:
         linear = game.accuracy.intercept - np.diag(game.users * game.cost_per_user)
         game = MatrixGame(linear, adaptation_rate=game.adaptation_rate)

@@ -114,12 +114,13 @@ def _trained(layout: Sale, learner: MyersonNet, rng: np.random.Generator) -> Seq
 def _mean_and_error(draws: Floats) -> tuple[Floats, Floats]:
     """Draws that all agree prove nothing exact, so the error is at least what one more draw could change."""
     error = draws.std(axis=0, ddof=1) / np.sqrt(len(draws))
-    return draws[0] + (draws - draws[0]).mean(axis=0), np.maximum(error, np.abs(draws).max(axis=0) / len(draws))
+    return draws[0] + (draws - draws[0]).mean(axis=0), np.maximum(error, np.abs(draws).max() / len(draws))
 
 
 def _figures(name: str, sale: Sale, outcome: SaleOutcome, waiting: Waiting | None, exact: bool = False) -> SaleFigures:
     """`exact` says that the first round's prices stand for its exact revenue."""
     revenues, errors = _mean_and_error(outcome.prices)
+    errors[sale.coverage == 0] = 0
     if exact:
         errors[sale.order[0]] = 0
     totals = _mean_and_error(np.column_stack([outcome.prices.sum(axis=1), outcome.values.sum(axis=1)]))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from mechopt.formulations.arrays import Bools, Floats, Ints, chunks
 from mechopt.formulations.errors import InputError, require_count
-from mechopt.formulations.populations.game import ROUNDING, EvolutionaryGame
+from mechopt.formulations.populations.game import ROUNDING, EvolutionaryGame, require_game
 
 Stability = Literal["stable", "neutral", "saddle", "unstable"]
 
@@ -53,6 +53,7 @@ class RestPoints:
 
 def classify(game: EvolutionaryGame, shares: Any) -> RestPoint:
     """Label a rest point by the eigenvalues of the dynamics there. Refuses a state that is not at rest."""
+    require_game(game)
     state = game.state(shares)
     if (np.abs(state * np.where(state > 0, game.advantages(state), 0.0)) > game.slack(1e-5, state)[:, None]).any():
         raise InputError("these shares are not a rest point: the strategies in use do not pay alike")

@@ -9,6 +9,7 @@ import pytest
 
 import mechopt as mo
 from mechopt.api.papers.hierarchical_fl.lower import base_game
+from mechopt.populations import Replicator
 
 CLUSTERS = "".join(
     f"[[clusters]]\nreward_pool = {pool}\ncongestion = {congestion}\n"
@@ -59,7 +60,7 @@ def test_one_file_runs_both_levels(answer, tmp_path):
         "MyersonNet": False,
         "one-shot VCG": True,
     }
-    assert (tmp_path / "r.html").read_text().count("<img") == 3
+    assert (tmp_path / "r.html").read_text().count("<img") == 4
     assert len((tmp_path / "shares.csv").read_text().splitlines()) == 10
 
 
@@ -118,6 +119,19 @@ def test_names_are_shown_as_they_are():
     game = base_game(clusters=np.array(["[/b]", "$x^$", "<i>"]), populations=["[/i]", "b", "c"])
     assert "[/b]" in repr(solution := mo.solve(game))
     assert "&lt;i&gt;" in solution._repr_html_()
+
+
+def test_a_wide_table_keeps_the_names_of_its_clusters():
+    rng = np.random.default_rng(0)
+    game = base_game(samples=rng.uniform(50, 200, 6), reward_pool=rng.uniform(100, 300, 15), congestion=15)
+    text = repr(mo.solve(game))
+    assert all(part in text for part in (" cluster 12 ", "12 of the 15 clusters", "4 of the 6 populations"))
+
+
+def test_a_configured_solver_gets_a_row_under_its_label():
+    rows = mo.compare(mo.populations.MatrixGame([[3, 0], [5, 1]]), {"brief": Replicator(horizon=0.1)}).to_dict()["rows"]
+    assert [row["name"] for row in rows] == ["exact", "replicator", "agents", "brief"]
+    assert (rows[0]["shares"], rows[-1]["status"]) == ([0, 1], "not_converged")
 
 
 def test_a_cluster_game_loads_nothing_heavy(tmp_path):

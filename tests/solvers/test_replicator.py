@@ -1,11 +1,15 @@
 """The replicator engine, its finite version and the labels of rest points, against closed forms and other solvers."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy.integrate import quad, solve_ivp
+from scipy.optimize import linprog
 
 import mechopt as mo
 from mechopt.populations import Agents, MatrixGame, PopulationGame, Replicator, basins, classify, rest_points
+from mechopt.solvers.dynamics.matrix_faces import may_rest, solve_face
 
 DILEMMA, HAWK_DOVE = np.array([[3.0, 0], [5, 1]]), np.array([[0.0, 3], [1, 2]])
 START = [0.2, 0.3, 0.5]
@@ -16,8 +20,8 @@ def rock_paper_scissors(win=1.0, loss=1.0):
 
 
 def test_constant_payoffs_give_the_logistic_curve():
-    times = np.linspace(0, 8, 9)
-    path = Replicator().trace(PopulationGame(lambda x: [2, 1], 2, adaptation_rate=0.5), times, [0.1, 0.9])
+    times = np.array([0, 1e-200, 1, 2, 2, 8])
+    path = Replicator().trace(PopulationGame(lambda x: [2, 1], ["a", "b"], adaptation_rate=0.5), times, [0.1, 0.9])
     assert path[0, :, 0, 0] == pytest.approx(1 / (1 + 9 * np.exp(-0.5 * times)), abs=1e-9)
 
 
@@ -50,7 +54,9 @@ def test_each_of_many_starts_of_unequal_populations_matches_scipy():
 
 def test_a_game_too_wide_for_a_banded_jacobian():
     costs = np.linspace(1, 2, 450)
-    end = Replicator().run(PopulationGame(lambda x: -costs * x, 450))
+    end = Replicator().run(game := PopulationGame(lambda x: -costs * x, 450))
+    path = Replicator().trace(game, [0, end.time[0], end.time[0]])[0]
+    assert path == pytest.approx(np.array([game.start, *end.shares, *end.shares]), abs=1e-9)
     assert end.status[0] == "converged"
     assert end.shares[0, 0] == pytest.approx(1 / costs / (1 / costs).sum(), abs=1e-9)
 
@@ -117,7 +123,10 @@ def test_a_function_for_one_state_is_never_given_a_square_batch(function):
         (lambda: MatrixGame(DILEMMA, strategies=["a", "a"]), "used twice"),
         (lambda: classify(MatrixGame(DILEMMA), [0.5, 0.5]), "not a rest point"),
         (lambda: Replicator().trace(MatrixGame(DILEMMA), [2, 1]), "ascending"),
-        (lambda: rest_points(MatrixGame(np.eye(13))), "at most 4,095"),
+        (lambda: rest_points(MatrixGame(np.eye(17))), "at most 65,535"),
+        (lambda: rest_points(DILEMMA), "expected an evolutionary game"),
+        (lambda: mo.solve(MatrixGame(DILEMMA), "cvxpy"), "unknown solver"),
+        (lambda: mo.populations.parameter_sweep(lambda _: MatrixGame(DILEMMA), ["low"]), "values must be numbers"),
     ],
 )
 def test_bad_input_is_named(build, cause):
@@ -142,6 +151,29 @@ def test_equilibria_match_nashpy(seed):
     ours = sorted(point.shares[game.available].round(8).tolist() for point in rest_points(game).equilibria)
     theirs = sorted(np.concatenate(pair).round(8).tolist() for pair in nashpy.Game(first, second).vertex_enumeration())
     assert np.array(ours) == pytest.approx(np.array(theirs), abs=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_face_with_a_rest_point_is_ruled_out(seed):
+    rng = np.random.default_rng(seed)
+    first, second = rng.integers(0, 3, (2, 3, 4)) + (seed % 3) * 1e-9 * rng.normal(size=(2, 3, 4))
+    game = MatrixGame(first, second) if seed % 2 else MatrixGame(np.vstack([first, second[:1]]))
+    masks = product(*(range(1, 2 ** len(names)) for names in game.strategies))
+    faces = np.array(list(masks))[..., None] >> np.arange(4) & 1 > 0
+    ruled_out = faces[~may_rest(game, faces)]
+    assert all(solve_face(game, face)[0] is None for face in ruled_out)
+
+
+def test_a_zero_sum_game_that_does_not_settle_gets_the_value_of_its_lp():
+    matrix = np.random.default_rng(2).normal(size=(7, 6))
+    best = linprog(np.ones(7), -(matrix.T + 10), -np.ones(6))
+    solution = mo.solve(MatrixGame(matrix, -matrix, start=[np.eye(7)[0], np.eye(6)[0]]))
+    assert (solution.status, solution.mean_payoffs[0]) == ("equilibrium", pytest.approx(1 / best.fun - 10))
+
+
+def test_a_time_limit_stops_a_trace():
+    with pytest.raises(mo.SolverError, match="time limit"):
+        Replicator(time_limit=1e-3).trace(MatrixGame(rock_paper_scissors(), start=START), [1e9])
 
 
 def test_a_search_finds_what_linear_algebra_lists_and_says_that_it_is_a_search():

@@ -86,7 +86,7 @@ def _profits(charts: Charts, run: Run) -> None:
     accuracy, cost = _CURVE(sizes), games[0].cost_per_user * sizes
     figures = {"profit": accuracy - cost, "accuracy": accuracy, "cost": cost}
     panels: dict[str, Panel] = {k: (_USERS, {"group A": v[:, 0], "group B": v[:, 1]}) for k, v in figures.items()}
-    charts.draw(6, "One user's figures at equilibrium, with the fitted costs.", "users", "amount", panels)
+    charts.draw(6, "One user's figures at equilibrium, with the fitted costs.", "users", "for one user", panels)
 
     panels, draws = {}, 3 if run.quick else 100
     for title, costs in _COSTS.items():

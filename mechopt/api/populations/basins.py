@@ -9,7 +9,7 @@ import numpy as np
 from mechopt.api.populations.wording import MOST_ROWS, left_out, nested, shares_text
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.errors import require_count
-from mechopt.formulations.populations.game import EvolutionaryGame
+from mechopt.formulations.populations.game import EvolutionaryGame, require_game
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.dynamics.replicator import Evolution, Replicator
 
@@ -74,6 +74,7 @@ class Basins(Result):
 
 def basins(game: EvolutionaryGame, starts: int = 1_000, *, seed: int = 0, solver: Replicator | None = None) -> Basins:
     """Follow uniformly random starts, and group those that end together."""
+    require_game(game)
     require_count("starts", starts, min(MAX_STARTS, MAX_START_SHARES // game.available.size))
     require_count("seed", seed, least=0)
     started = perf_counter()

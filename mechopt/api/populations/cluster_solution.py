@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Ranges come unasked only while they cost a fraction of a second.
 _MOST_TIED_SHARES = 400
+_WIDEST_NAME = 16
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,10 +109,10 @@ class ClusterSolution(GameSolution):
 
     def page(self) -> Page:
         game, coverage = self.problem, f"Coverage of {listing(self.problem.clusters)}: {numbers(self.coverage)}"
-        summary = [game.describe(), self.verdict(), *self._details()]
         if self.sale is not None:
-            page = self.sale.page()
-            return replace(page, title=game.name, summary=[*summary, coverage, *page.summary], notes=self.notes)
+            page, verdict = self.sale.page(), replace(self, seconds=self.seconds - self.sale.seconds).verdict()
+            summary = [game.describe(), verdict, coverage, *page.summary]
+            return replace(page, title=game.name, summary=summary, notes=self.notes)
         if self.rest_points is not None:
             page = super().page()
             return replace(page, summary=[*page.summary, coverage])
@@ -119,12 +120,14 @@ class ClusterSolution(GameSolution):
         for cluster, name in enumerate(game.clusters[:MOST_ROWS]):
             shares = [self._share_text(population, cluster) for population in range(len(shown))]
             rows.append([name, amount(self.coverage[cluster]), amount(self.load[cluster], digits=5), *shares])
-        header = ["cluster", "coverage", "load", *(f"share of {population}" for population in shown)]
-        notes = left_out(len(game.clusters), "clusters") + left_out(len(self.shares), "populations", len(shown))
+        header = ["cluster", "coverage", "load", *(population[:_WIDEST_NAME] for population in shown)]
+        notes = ["A population's column has its share in each cluster, or the range of that over all equilibria."]
+        notes += left_out(len(game.clusters), "clusters") + left_out(len(self.shares), "populations", len(shown))
+        summary = [game.describe(), self.verdict(), *self._details()]
         return Page(game.name, summary, header, rows, notes + self.notes)
 
     def _share_text(self, population: int, cluster: int) -> str:
         place, ranges = (population, cluster), self.ranges
         if ranges is not None and ranges.high[place] - ranges.low[place] > 1e-8:
-            return f"{ranges.low[place]:.4f} to {ranges.high[place]:.4f}"
+            return f"{ranges.low[place]:.3f} to {ranges.high[place]:.3f}"
         return amount(self.shares[place], digits=6)

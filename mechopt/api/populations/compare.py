@@ -14,7 +14,7 @@ from mechopt.api.populations.group_solution import GroupSolution
 from mechopt.api.populations.methods import GROUP_BASELINES, GameSolver, has_potential
 from mechopt.api.populations.solution import GameSolution
 from mechopt.api.populations.solve import solve
-from mechopt.api.populations.wording import nested, numbers, outcome, outcome_name
+from mechopt.api.populations.wording import nested, outcome, outcome_name, outcome_text
 from mechopt.formulations.errors import InputError, SolverError
 from mechopt.formulations.populations.clusters import ClusterGame
 from mechopt.formulations.populations.game import EvolutionaryGame
@@ -65,12 +65,12 @@ class GameComparison(Result):
         exact, rows = self.solutions["exact"], []
         game, name = exact.problem, outcome_name(exact.problem)
         for row, end in zip(self.records(), self.solutions.values(), strict=True):
-            cells = {"method": row["name"], name: numbers(outcome(game, end.shares).round(4), 4)}
+            cells = {"method": row["name"], name: outcome_text(game, end.shares)}
             cells |= {"Nash gap": f"{row['nash_gap']:.2g}", "distance": f"{row['distance']:.2g}"}
             if isinstance(end, GroupSolution):
                 cells["total profit"] = amount(end.total_profit, end.total_profit_se, 6)
             rows.append(cells | {"seconds": f"{end.seconds:.3f}", "basis": row["basis"]})
-        key = f"The Nash gap is the most that a member gains by switching. Distance is from exact, in any one {name}."
+        key = f"Nash gap: how far a best reply beats the mean payoff. Distance: from exact, in any one {name}."
         table = [list(cells.values()) for cells in rows]
         return Page(game.name, [game.describe(), exact.verdict()], list(rows[0]), table, [key, *self.notes], (name,))
 

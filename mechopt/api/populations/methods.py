@@ -7,7 +7,7 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.populations.clusters import ClusterGame
-from mechopt.formulations.populations.game import EvolutionaryGame
+from mechopt.formulations.populations.game import EvolutionaryGame, counted
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.dynamics.agents import Agents
 from mechopt.solvers.dynamics.clusters import maximise_potential
@@ -22,7 +22,7 @@ GameSolver = str | Replicator | Agents
 NAMES, CLASSES = ("exact", "rest-points", "replicator", "agents"), (Replicator, Agents)
 GROUP_BASELINES = ("k-means", "spectral", "planner")
 
-# Past this many faces a search takes seconds, and the list is made only on request.
+# Past this many faces a list can take seconds, and is made only on request or if the dynamics do not settle.
 _LISTED_UNASKED = 1_023
 # A payoff function of the user's own can be slow.
 _SECONDS_UNASKED = 10.0
@@ -82,16 +82,19 @@ def _exact(game: Any, must_list: bool, seed: int, deadline: Deadline) -> Reached
         reached = _followed(game, Replicator(time_limit=deadline.limit()))
     if reached.status == "converged" and is_equilibrium(game, shares := refine(game, reached.shares)):
         reached = Reached("limit from the start", "equilibrium", shares, time=reached.time)
+    settled = reached.status in ("equilibrium", "converged")
     if must_list:
         listed = rest_points(game, seed=seed, time_limit=deadline.limit())
-    elif not has_potential(game) and listable(game, _LISTED_UNASKED):
+    elif not has_potential(game) and (listable(game, _LISTED_UNASKED) if settled else listable(game)):
         listed = rest_points(game, seed=seed, time_limit=deadline.limit() or _SECONDS_UNASKED)
-    else:
+    elif settled:
         return reached
-    if reached.status not in ("equilibrium", "converged") and listed.equilibria:
+    else:
+        return replace(reached, notes=(*reached.notes, "The game is too large to list its equilibria instead."))
+    if not settled and listed.equilibria:
         notes = (*reached.notes, "So these shares are the first listed equilibrium, and not the limit from the start.")
         shares = listed.equilibria[0].shares
-        reached = Reached("listed equilibrium", "equilibrium", shares, notes=notes, period=reached.period)
+        reached = Reached("first in the list", "equilibrium", shares, notes=notes, period=reached.period)
     return replace(reached, listed=listed)
 
 
@@ -118,7 +121,7 @@ def _followed(game: EvolutionaryGame, solver: Replicator) -> Reached:
 
 def _simulated(game: EvolutionaryGame, solver: Agents) -> Reached:
     run = solver.run(game)
-    notes = [f"Among {run.members.sum():,.0f} agents, a strategy that loses its last member never returns."]
+    notes = [f"Among {counted(run.members.sum(), 'agent')}, a strategy that loses its last member never returns."]
     if not run.finished:
         notes.append("The time limit cut the agents' run short.")
     return Reached("agents", "simulated", run.shares[0, -1], "one random run", tuple(notes), float(run.times[-1]))

@@ -10,11 +10,11 @@ import numpy as np
 from mechopt.api.populations.methods import GameSolver
 from mechopt.api.populations.solution import GameSolution
 from mechopt.api.populations.solve import solve
-from mechopt.api.populations.wording import MOST_ROWS, left_out, numbers, outcome, outcome_name
+from mechopt.api.populations.wording import MOST_ROWS, left_out, outcome, outcome_name, outcome_text
 from mechopt.files.modules import module_for
-from mechopt.formulations.arrays import Floats
+from mechopt.formulations.arrays import Floats, amounts
 from mechopt.formulations.errors import InputError, located, require_count
-from mechopt.formulations.populations.game import EvolutionaryGame
+from mechopt.formulations.populations.game import EvolutionaryGame, require_game
 from mechopt.report.page import Page, Result
 
 if TYPE_CHECKING:
@@ -60,11 +60,11 @@ class ParameterSweep(Result):
         return {"status": "finished", "seconds": self.seconds, "rows": self.records(), "notes": self.notes}
 
     def page(self) -> Page:
-        game, shown = (
-            self.solutions[0].problem,
-            zip(self.values[:MOST_ROWS], self.solutions, self.outcomes, strict=False),
-        )
-        rows = [[f"{value:g}", numbers(figures), end.status, f"{end.nash_gap:.2g}"] for value, end, figures in shown]
+        game = self.solutions[0].problem
+        rows = [
+            [f"{value:g}", outcome_text(end.problem, end.shares), end.status, f"{end.nash_gap:.2g}"]
+            for value, end in zip(self.values[:MOST_ROWS], self.solutions, strict=False)
+        ]
         header = [self.parameter, outcome_name(game), "status", "Nash gap"]
         notes = left_out(len(self.values), "values") + self.notes[:MOST_ROWS]
         return Page(game.name, [game.describe()], header, rows, notes, header[1:3])
@@ -72,9 +72,10 @@ class ParameterSweep(Result):
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report.populations import curves
 
-        name, lines = outcome_name(self.solutions[0].problem), dict(zip(self.series, self.outcomes.T, strict=True))
+        name, order = outcome_name(self.solutions[0].problem), np.argsort(self.values)
+        lines = dict(zip(self.series, self.outcomes[order].T, strict=True))
         caption = f"Each {name} at equilibrium, against {self.parameter}."
-        return {"sweep": curves(caption, self.parameter, name, {"": (self.values, lines)})}
+        return {"sweep": curves(caption, self.parameter, name, {"": (np.sort(self.values), lines)})}
 
 
 def parameter_sweep(
@@ -86,10 +87,10 @@ def parameter_sweep(
     """Solve the game that `build` makes from each value. All must have the same populations and strategies."""
     started, points, solutions = perf_counter(), tuple(values), []
     require_count("the number of values", len(points))
+    amounts("values", points, signed=True)
     for value in points:
         with located(f"{parameter} = {value}"):
-            if not isinstance(game := build(value), EvolutionaryGame):
-                raise InputError(f"expected a game, not {type(game).__name__}")
+            require_game(game := build(value))
             solutions.append(solve(game, module_for("mechopt.api.kinds", "kind", game.kind).SOLVERS.pick(solver)))
             if game.strategies != solutions[0].problem.strategies:
                 raise InputError("the game's populations or strategies differ from those at the first value")

@@ -57,9 +57,10 @@ class SaleComparison(Result):
         ]
 
     def figures(self) -> dict[str, "Figure"]:
-        from mechopt.report.cluster_sales import revenue_and_waiting
+        from mechopt.report.cluster_sales import prices, waiting
 
-        return {"sale": revenue_and_waiting(self.rows)}
+        plans = {row.name: row.waiting for row in self.rows if row.waiting is not None}
+        return {"prices": prices(self.rows)} | ({"waiting": waiting(plans)} if plans else {})
 
     def page(self) -> Page:
         sale, rows = self.rows[0].sale, []
@@ -70,7 +71,8 @@ class SaleComparison(Result):
             rows.append([row.name, first, *totals, waiting])
         header = ["sale", "first price", "revenue", "welfare", "gain by waiting"]
         order = listing([self.clusters[cluster] for cluster in sale.order])
-        summary = [f"{counted(len(sale.owners), 'owner')}, valuing by {sale.owners.valuation}. Order of sale: {order}"]
+        owners = f"{counted(len(sale.owners), 'owner')}, valuing by {sale.owners.valuation}"
+        summary = [f"Sale to {owners}, after {self.seconds:.2f} s. Order: {order}"]
         return Page("cluster sale", summary, header, rows, self.notes)
 
     @property

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # Eigenvalues are given only while they cost a fraction of a second.
 _MOST_FREE_SHARES, _MOST_PAYOFFS = 300, 5_000_000
+_DIED_OUT = 1e-15
 
 
 @dataclass(frozen=True, repr=False)
@@ -107,7 +108,7 @@ class GameSolution(Result):
         game, listed = self.problem, self.rest_points
         summary = [game.describe(), self.verdict(), *self._details()]
         if listed is None:
-            header, used = ["population", "strategy", "share", "payoff"], np.argwhere(self.shares > 0)
+            header, used = ["population", "strategy", "share", "payoff"], np.argwhere(self.shares > _DIED_OUT)
             rows = [
                 [game.populations[m], game.strategies[m][j], amount(self.shares[m, j]), amount(self.payoffs[m, j])]
                 for m, j in used[:MOST_ROWS]
@@ -115,7 +116,7 @@ class GameSolution(Result):
             return Page(game.name, summary, header, rows, left_out(len(used), "shares in use") + self.notes, header[:2])
         shown = zip(game.populations[:MOST_POPULATIONS], game.strategies, self.shares, strict=False)
         for population, names, shares in shown:
-            summary.append(f"Shares of {population} in {listing(names)}: {numbers(shares[: len(names)])}")
+            summary.append(f"Shares of {population} ({listing(names)}): {numbers(shares[: len(names)])}")
         extent = "all" if listed.complete else "at least"
         summary.append(f"Rest points: {extent} {len(listed.points):,}. Nash among them: {len(listed.equilibria):,}.")
         header = ["rest point", "equilibrium", "stability", "Nash gap"]
@@ -136,7 +137,8 @@ class GameSolution(Result):
         )
 
     def _details(self) -> list[str]:
-        return [f"Mean payoff: {numbers(self.mean_payoffs)}"]
+        means = np.where(np.abs(self.mean_payoffs) > self.problem.noise, self.mean_payoffs, 0.0)
+        return [f"Mean payoff in each population: {numbers(means)}"]
 
 
 def _stability(point: RestPoint | None) -> dict[str, Any]:

@@ -25,6 +25,13 @@ def outcome_name(game: EvolutionaryGame) -> str:
     return "coverage" if isinstance(game, ClusterGame) else "share"
 
 
+def outcome_text(game: EvolutionaryGame, shares: Floats) -> str:
+    """To four decimal places, so that a dying share shows as 0."""
+    if isinstance(game, ClusterGame):
+        return numbers(game.coverage(shares).round(4), MOST_POPULATIONS)
+    return shares_text(game, shares.round(4))
+
+
 def listing(words: Sequence[str], most: int = 8) -> str:
     return ", ".join(words if len(words) <= most else [*words[:most], "..."])
 

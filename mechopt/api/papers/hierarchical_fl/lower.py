@@ -68,6 +68,7 @@ def _two_populations(charts: Charts) -> None:
         for start, path in enumerate(shares[:, ::5, :, 0]):
             columns = {"panel": payoff, "start": start + 1, "time": times[::5]}
             tables.append(pd.DataFrame(columns | _labelled("population", path)))
+    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), fontsize=8)
     charts.add(4, figure, pd.concat(tables))
     charts.draw(5, "Two populations' shares of cluster 1, from 0.3 and 0.7.", "time", "share of cluster 1", panels)
 

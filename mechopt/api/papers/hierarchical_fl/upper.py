@@ -58,6 +58,8 @@ def upper_level(charts: Charts, run: Run) -> None:
             ["second price", "MyersonNet"],
             f"Revenue of cluster {cluster + 1}, sold in round {3 - cluster}",
         )
+        error = max(setting.sales["MyersonNet"].revenues_se[cluster] for setting in settings.values())
+        blur = f"The axis is magnified: the level of MyersonNet has a standard error of {error:.1g}."
         if cluster == 2:  # Only in the first round is Myerson's auction the optimum.
             names.append("Myerson")
         against: dict[str, Panel] = {}
@@ -68,7 +70,7 @@ def upper_level(charts: Charts, run: Run) -> None:
             rules = {"hard": setting.hard, "soft": setting.soft}
             lines = {f"{rule}, {key}": part[key][cluster] for rule, part in rules.items() for key in _SHARPNESS}
             sharpened[title] = setting.iterations, lines
-        charts.draw(14 + cluster, f"{caption}, on fresh needs.", "iteration", "revenue", against)
+        charts.draw(14 + cluster, f"{caption}, on fresh needs. {blur}", "iteration", "revenue", against)
         charts.draw(18 + cluster, f"{caption}: the printed network by sharpness.", "iteration", "revenue", sharpened)
     panels: dict[str, Panel] = {
         title: (_COVERAGE, {row.name: row.revenues for row in setting.sales.rows})
