@@ -14,7 +14,7 @@ def require_within(
     value: Any = number if isinstance(number, Real) and not isinstance(number, bool) else float("nan")
     if not ((value > 0 if above_zero else value >= 0) and (value < high if below_high else value <= high)):
         ends = f"{'above' if above_zero else 'at least'} 0 and {'below' if below_high else 'at most'} {high:g}"
-        raise InputError(f"{name} must be a number {ends}, not {number!r:.60}")
+        raise InputError(f"{name} must be a number that is {ends}, not {number!r:.60}")
 
 
 def require_type(name: str, value: object, expected: type) -> None:

@@ -126,9 +126,9 @@ class Federation(Problem):
     def describe(self) -> str:
         parts = [f"{self.task}, {self.nodes:,} nodes, {self.rounds:,} rounds"]
         if self.noisy_nodes and self.noise:
-            parts.append(f"{self.noisy_nodes:,} nodes have {100 * self.noise:g}% of their labels wrong")
+            parts.append(f"{self.noisy_nodes:,} noisy, with {100 * self.noise:g}% of labels wrong")
         if self.slackers:
-            parts.append(f"{self.slackers:,} slack from round {self.first_slack_round}")
+            parts.append(f"{self.slackers:,} slacking from round {self.first_slack_round}")
         return "; ".join(parts)
 
     def draw(self, seed: int) -> Roster:
@@ -142,13 +142,18 @@ class Federation(Problem):
 
         rank, bids = faults.permutation(self.nodes), faults.random(self.nodes)
         guesses = faults.integers(classes, size=len(truth))
-        spoilt = np.where(rank < self.noisy_nodes, np.ceil(self.noise * sizes - 0.5), 0).astype(np.int64)
+        queue = rank.argsort()
+        queue = queue[sizes[queue] > 0]  # A fault at a node with no data would be no fault at all.
+        noisy, others = queue[: self.noisy_nodes], queue[self.noisy_nodes :]
+        spoilt = np.zeros(self.nodes, np.int64)
+        spoilt[noisy] = np.ceil(self.noise * sizes[noisy] - 0.5)
         spans = zip(np.cumsum(sizes) - sizes, sizes, spoilt, strict=True)
         wrong = order[np.concatenate([start + faults.permutation(size)[:count] for start, size, count in spans])]
         labels = truth.copy()
         labels[wrong] += 1 if self.mislabel == "shift" else faults.integers(1, classes, size=len(wrong))
 
-        slack_from = np.where(rank >= self.nodes - self.slackers, self.first_slack_round, np.inf)
+        slack_from = np.full(self.nodes, np.inf)
+        slack_from[others[::-1][: self.slackers]] = self.first_slack_round
         if self.terms is not None:
             slack_from[~self.terms.quote(sizes).motivating] = 1
         return Roster(order, sizes, labels % classes, guesses, spoilt > 0, slack_from, bids)

@@ -54,8 +54,8 @@ class RoundLog(Problem):
             raise InputError(f"sizes must have the shape {losses.shape} or {losses.shape[1:]}, not {sizes.shape}")
         object.__setattr__(self, "losses", frozen(losses))
         object.__setattr__(self, "sizes", np.broadcast_to(frozen(sizes), losses.shape))
-        object.__setattr__(self, "rounds", _labels("rounds", list(self.rounds), len(losses)))
-        object.__setattr__(self, "nodes", tuple(map(str, _labels("nodes", list(self.nodes), losses.shape[1]))))
+        object.__setattr__(self, "rounds", _labels("rounds", self.rounds, len(losses)))
+        object.__setattr__(self, "nodes", tuple(map(str, _labels("nodes", self.nodes, losses.shape[1]))))
         require_contract(self.scoring, self.terms)
 
     def describe(self) -> str:
@@ -63,7 +63,8 @@ class RoundLog(Problem):
         return f"{nodes:,} {'node' if nodes == 1 else 'nodes'} over {rounds:,} {'round' if rounds == 1 else 'rounds'}"
 
 
-def _labels(name: str, given: list[Any], count: int) -> tuple[Any, ...]:
-    if given and not len(given) == len(set(map(str, given))) == count:
+def _labels(name: str, labels: Any, count: int) -> tuple[Any, ...]:
+    given = np.ravel(labels).tolist()
+    if given and not len(given) == len(set(given)) == count:
         raise InputError(f"{name} must be {count:,} different labels")
     return tuple(given or range(1, count + 1))

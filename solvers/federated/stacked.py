@@ -59,8 +59,8 @@ class StackedTrainer:
         return torch.cat(self._map(self._scores, parts))
 
     def model(self) -> nn.Module:
-        standardise = Standardise(*map(self._bench.tensor, self._data.standardiser), self._layout)
-        return nn.Sequential(standardise, *self._network).requires_grad_().eval()
+        centre, scale = map(self._bench.tensor, self._data.standardiser)
+        return nn.Sequential(Standardise(centre, scale, self._layout), *self._network).requires_grad_().eval()
 
     def _scores(self, signal: Tensor) -> Tensor:
         for layer in self._network:

@@ -16,5 +16,5 @@ def modelled_minimum_wage(game: WageGame) -> float:
     except SolverError:
         point = None
     if point is None or abs(point[0] * unit - game.minimum_wage) > 1e-9 * game.minimum_wage:
-        raise SolverError("the wage model is too ill-conditioned at this discount and detection; use the closed form")
+        raise SolverError("the linear program is ill-conditioned at this discount and detection; use the exact solver")
     return abs(float(point[0] * unit))

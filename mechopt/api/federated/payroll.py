@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mechopt.api.choice import Solvers
+from mechopt.api.federated.comparison import ExactComparison
 from mechopt.formulations.arrays import chunks
 from mechopt.formulations.federated.round_log import RoundLog
 from mechopt.formulations.federated.scores import OUTCOMES, Scorer, Scores
@@ -26,7 +27,6 @@ _VARIANTS: dict[str, dict[str, Any]] = {
 }
 _SHOWN_AT_EACH_END = 10
 _ENTRIES_AT_ONCE = 1 << 14
-_UNPAID = "There are no `terms`, so nothing is paid."
 
 SOLVERS = Solvers(_VARIANTS, (Scoring,))
 
@@ -89,12 +89,12 @@ class Payroll(Result):
         return self.to_dataframe().to_dict("records")  # type: ignore[return-value]
 
     def _notes(self) -> list[str]:
-        notes = [_UNPAID] if self.log.terms is None else wage_notes(self.scores)
-        if self.log.terms is not None and self.log.terms.offer is not None:
-            underpaid = self.scores.hired & ~self.log.terms.quote(self.scores.sizes).motivating
-            if underpaid.any():
-                notes.append(f"{underpaid.sum():,} of the payments are below the minimum wage, so slacking would pay.")
-        if empty := int((~self.scores.hired.any(1)).sum()):
+        notes, terms, hired = wage_notes(self.scores), self.log.terms, self.scores.hired
+        if terms is None:
+            notes.append("There are no `terms`, so nothing is paid.")
+        elif terms.offer is not None and (underpaid := (~terms.quote(self.scores.sizes[hired]).motivating).sum()):
+            notes.append(f"{underpaid:,} of the payments are below the minimum wage, so slacking would pay.")
+        if empty := int((~hired.any(1)).sum()):
             notes.append(f"Nobody is hired in {empty:,} of the rounds: keep the model as it was in those.")
         if self.status == "time_limit":
             notes.append(f"The time limit passed after {len(self.scores.pay):,} rounds.")
@@ -150,41 +150,18 @@ def solve(problem: RoundLog, solver: str | Scoring | None = None, *, time_limit:
     return Payroll(problem, scores.first(rounds.stop), perf_counter() - started)
 
 
-@dataclass(frozen=True, repr=False)
-class PayrollComparison(Result):
-    """One log under its own scoring, under the paper's two harsher rules, and under any others."""
-
-    log: RoundLog
-    rows: list[dict[str, Any]]
-
-    def records(self) -> list[dict[str, Any]]:
-        return self.rows
-
-    def to_dict(self) -> dict[str, Any]:
-        status = "complete" if all(row["status"] == "complete" for row in self.rows) else "time_limit"
-        notes = ["The losses are as logged. Had another rule been in force, the later ones would have differed."]
-        if self.log.terms is None:
-            notes.append(_UNPAID)
-        if status == "time_limit":
-            notes.append("The time limit passed, so a row's figures cover only its first rounds.")
-        return {"status": status, "rows": self.rows, "seconds": sum(r["seconds"] for r in self.rows), "notes": notes}
-
-    def page(self) -> Page:
-        keys = "rounds", "mean_hired", "last_hired", "total_pay"
-        rows = [[row["name"], *(amount(row[key]) for key in keys), f"{row['seconds']:.2f}"] for row in self.rows]
-        header = ["rule", "rounds", "hired a round", "hired in the last", "total pay", "seconds"]
-        summary = [
-            self.log.describe(),
-            "Exact figures. varf is the log's own scoring; strict and permanent, the paper's.",
-        ]
-        return Page(self.log.name, summary, header, rows, self.to_dict()["notes"])
-
-
 def compare(
     problem: RoundLog, *, solvers: Mapping[str, str | Scoring] | None = None, time_limit: float | None = None
-) -> PayrollComparison:
+) -> ExactComparison:
     deadline, rules, rows = Deadline(time_limit), {name: name for name in _VARIANTS} | dict(solvers or {}), []
     for done, (name, rule) in enumerate(rules.items()):
         payroll = solve(problem, rule, time_limit=deadline.limit(1 / (len(rules) - done)))
         rows.append({"name": name, "rounds": len(payroll.scores.pay)} | payroll.totals())
-    return PayrollComparison(problem, rows)
+    status, notes = "complete", ["The losses are as logged. Under another rule, the later ones would have differed."]
+    if any(row["status"] == "time_limit" for row in rows):
+        status, notes = "time_limit", [*notes, "The time limit passed, so a row covers only its first rounds."]
+    keys = "rounds", "mean_hired", "last_hired", "total_pay"
+    cells = [[row["name"], *(amount(row[key]) for key in keys), f"{row['seconds']:.2f}"] for row in rows]
+    header = ["rule", "rounds", "hired a round", "hired in the last", "total pay", "seconds"]
+    summary = [problem.describe(), "Exact figures. varf is the log's own scoring, and the next two are the paper's."]
+    return ExactComparison(status, rows, Page(problem.name, summary, header, cells, notes))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from mechopt.files.disk import PathLike
 from mechopt.formulations.arrays import unit_for
 from mechopt.formulations.errors import InputError
+from mechopt.formulations.federated.checks import require_within
 from mechopt.formulations.federated.wage import WageGame
 from mechopt.formulations.federated.wage_games import repeated_game, trigger_strategy
 from mechopt.report.page import Page, Result, amount
@@ -66,6 +67,7 @@ def verify(problem: WageGame, wage: float, *, name: str | None = None, tolerance
     """Try every one-shot deviation from the trigger strategies at this wage."""
     from mechopt.solvers.games.deviations import check_automaton
 
+    require_within("the wage", wage)
     started, game, strategy = perf_counter(), replace(problem, offer=wage), trigger_strategy()
     check = check_automaton(repeated := repeated_game(game), strategy, tolerance=tolerance)
     rows = {

@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from mechopt.api.choice import Solvers
+from mechopt.api.federated.comparison import ExactComparison
 from mechopt.formulations.federated.costs import Costs
 from mechopt.formulations.federated.wage import ROUNDING, WageGame
 from mechopt.formulations.federated.wage_games import population_game, stage_game, working_share_needed
@@ -121,6 +122,8 @@ class WageSolution(Result):
         return head | self._figures() | findings | {"seconds": self.seconds, "notes": self._notes()}
 
     def _notes(self) -> list[str]:
+        if not self.game.quote().accepted:
+            return ["The offer is below the node's outside income, so the game is never played."]
         rates = " and ".join(amount(value, digits=4) for value in self.cooperation.eigenvalues.real)
         label = self.cooperation.stability
         state = {"saddle": "a saddle", "stable": "locally stable"}.get(label, label)
@@ -142,51 +145,26 @@ class WageSolution(Result):
 
 
 def solve(problem: WageGame, solver: str | None = None) -> WageSolution:
+    started, least = perf_counter(), problem.minimum_wage
     if solver == "linear-program":
         from mechopt.solvers.federated.wages import modelled_minimum_wage
 
-        started = perf_counter()
         least = modelled_minimum_wage(problem)
-    else:
-        started = perf_counter()
-        least = problem.minimum_wage
     return WageSolution(problem, _METHODS[solver or "exact"], least, perf_counter() - started)
 
 
-@dataclass(frozen=True, repr=False)
-class WageComparison(Result):
+def compare(problem: WageGame, *, solvers: Mapping[str, str] | None = None) -> ExactComparison:
     """The minimum wage by each method. `gap` is the difference from the closed form."""
-
-    game: WageGame
-    rows: list[dict[str, Any]]
-
-    def records(self) -> list[dict[str, Any]]:
-        return self.rows
-
-    def to_dict(self) -> dict[str, Any]:
-        note = "The paper's series, (28), forgets in each round that a slacker was caught, so it asks more than needed."
-        seconds = sum(row["seconds"] for row in self.rows)
-        return {"status": "optimal", "rows": self.rows, "seconds": seconds, "notes": [note]}
-
-    def page(self) -> Page:
-        rows = [
-            [row["name"], amount(row["minimum_wage"]), f"{row['gap']:.3g}", row["basis"], f"{row['seconds']:.2f}"]
-            for row in self.rows
-        ]
-        summary = [self.game.describe(), f"The least wage that buys work is {amount(self.game.minimum_wage)}."]
-        header = ["method", "minimum wage", "gap", "basis", "seconds"]
-        return Page(self.game.name, summary, header, rows, self.to_dict()["notes"])
-
-
-def compare(problem: WageGame, *, solvers: Mapping[str, str] | None = None) -> WageComparison:
-    def row(name: str, wage: float, basis: str, seconds: float) -> dict[str, Any]:
-        gap = wage - problem.minimum_wage
-        return {"name": name, "minimum_wage": wage, "gap": gap, "basis": basis, "seconds": seconds}
-
-    rows = []
+    least, escape, found = problem.minimum_wage, problem.undetected_probability, []
     for name, solver in ({name: name for name in _METHODS} | dict(solvers or {})).items():
         solution = solve(problem, solver)
-        rows.append(row(name, solution.minimum_wage, f"exact ({solution.method})", solution.seconds))
-    escape = problem.undetected_probability
-    series = problem.minimum_wage + escape * problem.cost / (1 - escape)
-    return WageComparison(problem, [*rows, row("the paper's series", series, "enough, but not the least", 0.0)])
+        found.append((name, solution.minimum_wage, f"exact ({solution.method})", solution.seconds))
+    found.append(("the paper's series", least + escape * problem.cost / (1 - escape), "enough, but not the least", 0))
+    rows, cells = [], []
+    for name, wage, basis, seconds in found:
+        rows.append({"name": name, "minimum_wage": wage, "gap": wage - least, "basis": basis, "seconds": seconds})
+        cells.append([name, amount(wage), f"{wage - least:.3g}", basis, f"{seconds:.2f}"])
+    summary = [problem.describe(), f"The least wage that buys work is {amount(least)}."]
+    header = ["method", "minimum wage", "gap", "basis", "seconds"]
+    note = "The paper's series, (28), forgets in each round that a slacker was caught, so it asks more than is needed."
+    return ExactComparison("optimal", rows, Page(problem.name, summary, header, cells, [note]))

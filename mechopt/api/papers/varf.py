@@ -1,6 +1,7 @@
 """Figs. 6 to 13 of Li et al. (2023), "VARF: An Incentive Mechanism of Cross-Silo Federated Learning in MEC"."""
 
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ class _Setting(NamedTuple):
     fault: str = "shift"
 
     def of(self, base: Federation) -> Federation:
-        count = round(self.share * self.nodes) if self.noise else 0
+        count = round(self.share * self.nodes)
         faults: dict[str, Any] = {"noisy_nodes": count, "noise": self.noise, "mislabel": self.fault}
         return replace(
             base, model=self.model, nodes=self.nodes, **{"slackers": count} if self.fault == "slack" else faults
@@ -58,7 +59,7 @@ def reproduce(run: Run) -> Reproduction:
     means = _means(runs)
     tables, figures = _training_figures(means, most, base.rounds)
     tables["fig13"] = _evolution()
-    figures["fig13"] = share_paths(tables["fig13"])
+    figures["fig13"] = share_paths(tables["fig13"], _GAME.describe())
     headline = means.query("nodes == @most and share == 0.3 and round == @base.rounds")
     summary = [
         f"Test accuracy, %, on {data.name} after {base.rounds} rounds, with 30% of {most} nodes faulty.",
@@ -72,26 +73,17 @@ def reproduce(run: Run) -> Reproduction:
 
 def _train(base: Federation, settings: list[_Setting], seeds: range, device: str) -> pd.DataFrame:
     """A row for each setting, rule, seed and round."""
-    jobs, frames, done = list(product(settings, seeds)), [], dict[Any, dict[str, pd.DataFrame]]()
+    jobs, frames, rounds = list(product(settings, seeds)), [], np.arange(1, base.rounds + 1)
+    train = cache(lambda setting, seed: run_rules(setting.of(base), EVERY_RULE, seed, device))
     for job in steps("Training every setting", len(jobs)):
         setting, seed = jobs[job]
         # With no noise, the share of noisy nodes changes nothing.
-        if (key := (setting if setting.noise else setting._replace(share=0), seed)) not in done:
-            histories = run_rules(setting.of(base), EVERY_RULE, seed, device)
-            done[key] = {
-                rule: pd.DataFrame(
-                    {
-                        "round": np.arange(1, base.rounds + 1),
-                        "accuracy": history.accuracy,
-                        "loss": history.loss,
-                        "gain": history.accuracy - histories["all"].accuracy,
-                        "hired": history.hired.mean(1),
-                    }
-                )
-                for rule, history in histories.items()
-            }
-        frames += [frame.assign(**setting._asdict(), rule=rule, seed=seed) for rule, frame in done[key].items()]
-    return pd.concat(frames, ignore_index=True)[[*_Setting._fields, "rule", "seed", "round", *_MEASURES]]
+        histories = train(setting if setting.noise else setting._replace(share=0), seed)
+        for rule, run in histories.items():
+            measures = run.accuracy, run.loss, run.accuracy - histories["all"].accuracy, run.hired.mean(1)
+            labels = setting._asdict() | {"rule": rule, "seed": seed, "round": rounds}
+            frames.append(pd.DataFrame(labels | dict(zip(_MEASURES, measures, strict=True))))
+    return pd.concat(frames, ignore_index=True)
 
 
 def _means(runs: pd.DataFrame) -> pd.DataFrame:
@@ -101,35 +93,25 @@ def _means(runs: pd.DataFrame) -> pd.DataFrame:
 
 def _training_figures(means: pd.DataFrame, most: int, rounds: int) -> tuple[dict[str, pd.DataFrame], dict[str, Figure]]:
     paper = means[means["fault"] == "shift"]
-    final, curves = paper[paper["round"] == rounds], paper[(paper["model"] == "mlp") & (paper["nodes"] == most)]
-    by_model = final[(final["nodes"] == most) & (final["share"] == 0.3)]
-    by_size = {share: final[(final["model"] == "mlp") & (final["share"] == share)] for share in _SHARES}
-    by_round = curves[(curves["share"] == 0.3) & (curves["noise"] == 1)]
-    by_noise = curves[curves["round"] == rounds]
-    noise, share = ("noise", "{:.0%} of their labels wrong"), ("share", "{:.0%} of the nodes are noisy")
-    plans: dict[int, tuple[pd.DataFrame, str, list[str], tuple[str, str], str]] = {
-        6: (by_model, "model", ["accuracy"], noise, f"Accuracy of each model, with 30% of {most} nodes noisy."),
-        7: (by_model, "model", ["loss"], noise, f"Loss of each model, with 30% of {most} nodes noisy."),
-        8: (by_size[0.3], "nodes", ["accuracy"], noise, "The MLP against the number of nodes, 30% of them noisy."),
-        9: (by_size[0.5], "nodes", ["accuracy"], noise, "The MLP against the number of nodes, 50% of them noisy."),
-        10: (
-            by_round,
-            "round",
-            ["accuracy", "loss"],
-            share,
-            "The MLP by round, where noisy nodes have every label wrong.",
-        ),
-        11: (by_noise, "noise", ["accuracy"], share, "The MLP's accuracy against the share of wrong labels."),
-        12: (by_noise, "noise", ["loss"], share, "The MLP's loss against the share of wrong labels."),
+    by_model = paper.query("round == @rounds and nodes == @most and share == 0.3")
+    few = paper.query("round == @rounds and model == 'mlp' and share == 0.3")
+    many = paper.query("round == @rounds and model == 'mlp' and share == 0.5")
+    by_round = paper.query("model == 'mlp' and nodes == @most and share == 0.3 and noise == 1")
+    by_noise = paper.query("model == 'mlp' and nodes == @most and round == @rounds")
+    plans = {
+        6: (by_model, "model noise accuracy", f"Accuracy of each model, with 30% of {most} nodes noisy."),
+        7: (by_model, "model noise loss", f"Loss of each model, with 30% of {most} nodes noisy."),
+        8: (few, "nodes noise accuracy", "The MLP against the number of nodes, 30% of them noisy."),
+        9: (many, "nodes noise accuracy", "The MLP against the number of nodes, 50% of them noisy."),
+        10: (by_round, "round share accuracy loss", "The MLP by round, where noisy nodes have every label wrong."),
+        11: (by_noise, "noise share accuracy", "The MLP's accuracy against the share of wrong labels."),
+        12: (by_noise, "noise share loss", "The MLP's loss against the share of wrong labels."),
     }
-    figures = {
-        f"fig{number}": panels(
-            *plan[:4],
-            caption=f"Fig. {number}. {plan[4]} Bars are one standard error, and each panel has its own scale.",
-        )
-        for number, plan in plans.items()
-    }
-    return {f"fig{number}": plan[0] for number, plan in plans.items()}, figures
+    tables, figures = {}, {}
+    for number, (table, columns, caption) in plans.items():
+        tables[f"fig{number}"] = table
+        figures[f"fig{number}"] = panels(table, *columns.split(), caption=f"Fig. {number}. {caption}")
+    return tables, figures
 
 
 def _evolution() -> pd.DataFrame:
@@ -143,7 +125,8 @@ def _evolution() -> pd.DataFrame:
 
 
 def _label(model: Any, noise: Any, fault: Any) -> str:
-    return f"{model}, {'clean' if not noise else 'slackers' if fault == 'slack' else f'{noise:.0%} {fault}'}"
+    faults = {"shift": f"{noise:.0%} shifted", "random": f"{noise:.0%} random", "slack": "slackers"}
+    return f"{model.upper()}, {faults[fault] if noise else 'clean'}"
 
 
 def _rows(headline: pd.DataFrame) -> list[list[str]]:
@@ -159,19 +142,24 @@ def _notes(headline: pd.DataFrame, samples_each: int, batch: int) -> list[str]:
         gains = [f"{_label(row['model'], row['noise'], row['fault'])} ({100 * row['gain']:+.1f})" for row in rows]
         return "; ".join(gains) or "none"
 
-    few = f"A node holds only about {samples_each} samples and soon fits any labels, which blunts every rule that goes "
-    return [
+    notes = [
+        "A row gives the share of a faulty node's labels that is shifted to the next class, or to a random one.",
         f"Gains over hiring all, in points, that pass two standard errors. VARF: {clear_gains('varf')}.",
         f"The same for the oracle, which selects perfectly: {clear_gains('oracle')}.",
         "varf-strict is the paper's rule, and hires about half of a clean population; varf adds a tolerance. "
         "all, lowest-bid and positive-effect are its ATM, BFM and PEM.",
         "The paper gives no networks, learning rate, batch size or seeds, and has training on all clean nodes far "
         "behind choosing some by bid, which selection cannot explain. Its figures and ranking are not targets.",
-        "A wide error bar is a takeover on some seed: a rule that cuts at the mean in round 1 can side with the "
+        "A very wide error bar suggests a takeover on some seed: a rule that cuts at the mean can side with the "
         "mislabelled nodes, and then trains a model that agrees with them.",
         "If half the nodes shift every label alike, no loss can tell which half is right (Figs. 9, 11 and 12).",
         "Figs. 8 to 12 use the MLP, where the paper averages models. The last two rows are not in the paper.",
         "In Fig. 13 the printed equations reach cooperation only by reading the payoff table along the wrong axis. "
         "Read rightly it collapses, and the trigger strategy's punishment restores it.",
-        *[f"{few}by losses. Use --data for a larger set."] * (samples_each < batch),
     ]
+    if samples_each < batch:
+        notes.append(
+            f"A node holds only about {samples_each} samples and soon fits any labels, which blunts every rule that "
+            "goes by losses. Use --data for a larger set."
+        )
+    return notes

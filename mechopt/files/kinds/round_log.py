@@ -19,15 +19,8 @@ class _LogTable(ProblemSchema):
 
 class _ListedLog(_LogTable):
     losses: list[list[float]]
-    sizes: list[Any]
+    sizes: list[float] | list[list[float]]
     nodes: list[str] = []
-
-
-class _FiledLog(_LogTable):
-    file: str
-    columns: dict[str, Any] = {}
-    decimal: Literal[".", ","] | None = None
-    encoding: str = "utf-8"
 
 
 class _Columns(Schema):
@@ -35,6 +28,13 @@ class _Columns(Schema):
     node: str = "node"
     loss: str = "loss"
     size: str = "size"
+
+
+class _FiledLog(_LogTable):
+    file: str
+    columns: _Columns = _Columns()
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
 
 
 def read(document: dict[str, Any], path: Path) -> RoundLog:
@@ -52,8 +52,7 @@ def read(document: dict[str, Any], path: Path) -> RoundLog:
 def _read_rows(path: Path, filed: _FiledLog) -> dict[str, Any]:
     from mechopt.files.tables import read_table
 
-    with located("columns"):
-        named = parsed(_Columns, filed.columns)
+    named = filed.columns
     wanted = [named.round, named.node, named.loss, named.size]
     table = read_table(path, wanted, decimal=filed.decimal, encoding=filed.encoding, only=True)
     # A node whose training diverged logs "inf" as often as "nan", and neither is a report.
@@ -72,6 +71,7 @@ def _read_rows(path: Path, filed: _FiledLog) -> dict[str, Any]:
         ((cells == "")[node], named.node, "names no node"),
         (np.array(respelt)[node], named.node, "differs from an earlier name only in case or spelling; use one"),
         (size < 0, named.size, "is negative"),
+        (size % 1 > 0, named.size, "is not a whole number of samples; write it with no thousands mark"),
         (np.isnan(size) & ~np.isnan(loss), named.size, "is not a number, though the row has a loss"),
         (repeated, named.node, "has already reported in this round"),
     ):

@@ -1,6 +1,5 @@
 """The figures of the VARF paper, from tables of means and errors."""
 
-from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -11,27 +10,32 @@ from matplotlib.ticker import MaxNLocator
 from mechopt.report.drawing import captioned, styled
 from mechopt.report.federated.training import COLOURS
 
+_TITLES = {"noise": "{:.0%} of labels wrong", "share": "{:.0%} of the nodes are noisy"}
+_AXES = {"model": "", "noise": "share of wrong labels at a noisy node"}
+_STAGGER = {"model": 0.09, "nodes": 0.04, "noise": 0.006}  # Rules that tie would hide one another.
+_READINGS = {
+    "trigger": "with punishment",
+    "idle-cost": "and a cost to idle nodes",
+    "table": "the paper's payoff table",
+    "printed": "its printed equations",
+}
+
 
 @styled()
-def panels(
-    table: pd.DataFrame, across: str, measures: Sequence[str], split: tuple[str, str], *, caption: str
-) -> Figure:
-    """Each rule's `measures` against the column `across`. `split` has the column that makes panels, and their title."""
-    column, title = split
-    cells = list(product(measures, table[column].unique()))
-    figure = captioned(caption, 10, 3.5)
-    for axes, (measure, value) in zip(figure.subplots(1, len(cells)), cells, strict=True):
+def panels(table: pd.DataFrame, across: str, split: str, *measures: str, caption: str) -> Figure:
+    """Each rule's `measures` against the column `across`, in a panel for each value of the column `split`."""
+    cells = list(product(measures, table[split].unique()))
+    figure = captioned(f"{caption} Bars are one standard error, and each panel has its own scale.", 10, 3.5)
+    for axes, (measure, value) in zip(figure.subplots(1, len(cells), gridspec_kw={"wspace": 0.06}), cells, strict=True):
         for position, (rule, colour) in enumerate(COLOURS.items()):
-            rows = table[(table[column] == value) & (table["rule"] == rule)]
+            rows = table[(table[split] == value) & (table["rule"] == rule)]
             places = np.arange(len(rows)) if across in ("model", "nodes") else rows[across].to_numpy()
-            # Rules that tie would hide one another.
-            shift = (position - 3) * {"model": 0.09, "nodes": 0.04, "noise": 0.006}.get(across, 0)
-            line = "" if across == "model" else ":" if rule == "oracle" else "-"
+            line = ":" if rule == "oracle" else "-"
             axes.errorbar(
-                places + shift,
+                places + (position - 3) * _STAGGER.get(across, 0),
                 rows[measure],
                 rows[f"{measure}_se"],
-                fmt=line + "o" * (across != "round"),
+                fmt={"model": "o", "round": line}.get(across, f"{line}o"),
                 color=colour,
                 markersize=3.5,
                 linewidth=1.1,
@@ -41,29 +45,24 @@ def panels(
         if across == "round":
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         else:
-            axes.set_xticks(places, [str(label) for label in rows[across]])
-        axes.set_title(title.format(value) if value else "clean", fontsize=9.5)
-        axes.set(xlabel=across, ylabel=measure if value == cells[0][1] else "")
+            axes.set_xticks(places, [str(label).upper() for label in rows[across]])
+        axes.set_title(_TITLES[split].format(value) if value else "clean", fontsize=9.5)
+        axes.set(xlabel=_AXES.get(across, across), ylabel=f"test {measure}" if value == cells[0][1] else "")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(COLOURS))
     return figure
 
 
 @styled()
-def share_paths(table: pd.DataFrame) -> Figure:
-    caption = (
-        "Fig. 13. Shares of platforms that hire and of nodes that work, from four starts: with punishment "
-        "(and with effort charged to idle nodes), with the paper's payoff table, and with its printed equations."
-    )
-    figure, readings = captioned(caption, 10, 4.8), table["reading"].unique()
-    grid = figure.subplots(2, len(readings), sharex=True, sharey=True)
-    for column, reading in zip(grid.T, readings, strict=True):
-        column[0].set_title(reading, fontsize=9.5)
-        for axes, (share, label) in zip(
-            column, {"hire": "platforms that hire", "work": "nodes that work"}.items(), strict=True
-        ):
+def share_paths(table: pd.DataFrame, setting: str) -> Figure:
+    caption = f"Fig. 13. Shares over time, from four starts, under four readings of the paper. {setting}."
+    figure = captioned(caption, 10, 4.8)
+    grid = figure.subplots(2, len(_READINGS), sharex=True, sharey=True)
+    for column, (reading, title) in zip(grid.T, _READINGS.items(), strict=True):
+        column[0].set_title(title, fontsize=9.5)
+        for axes, share, side in zip(column, ("hire", "work"), ("platforms", "nodes"), strict=True):
             for start, path in table[(table["reading"] == reading) & (table["time"] > 0)].groupby("start"):
                 axes.semilogx(path["time"], path[share], label=f"start {start}")
-            axes.set(xlabel="time", ylabel=label)
+            axes.set(xlabel="time", ylabel=f"{side} that {share}")
             axes.label_outer()
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure

@@ -36,7 +36,7 @@ def learning_curves(histories: Mapping[str, Sequence[History]]) -> Figure:
             colour, line = COLOURS.get(rule, _SPARE_COLOURS[position % 2]), ":" if rule == "oracle" else "-"
             axes.plot(rounds, mean, line, color=colour, label=printable(rule), marker="." if len(mean) < 3 else "")
             axes.fill_between(rounds, mean - error, mean + error, color=colour, alpha=0.15, linewidth=0)
-        axes.set(xlabel="round", ylabel=name)
+        axes.set(xlabel="round", ylabel=f"test {name}")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=len(RULES))
     return figure
@@ -75,7 +75,7 @@ def user_curve(
     axes.plot(span, fit(span), color=BLUE, label=f"{fit.slope:.4f} ln(users) + {fit.intercept:.4f}")
     if paper is not None:
         axes.plot(span, paper(span), "--", color=GREY, label="the paper's fit, on MNIST")
-    axes.set(xscale="log", xlabel="users", ylabel="accuracy")
+    axes.set(xscale="log", xlabel="users", ylabel="test accuracy")
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     axes.legend(loc="lower right")
     return figure

@@ -42,6 +42,11 @@ def test_noise_spoils_the_stated_share_at_the_stated_nodes(mislabel, shifts):
     assert [roster.faulty(number).sum() for number in (15, 16)] == [3, 5]
 
 
+def test_faults_go_to_nodes_that_hold_data():
+    roster = fl.Federation(DATA, nodes=100, split=np.arange(2000) % 5, noisy_nodes=2, slackers=2).draw(0)
+    assert [roster.faulty(number)[:5].sum() for number in (1, 30)] == [2, 4]
+
+
 def test_a_torch_dataset_gives_the_same_arrays():
     import torch
 

@@ -122,6 +122,7 @@ def test_a_csv_may_be_saved_another_way(tmp_path, lost):
         ("2,A,1,5", "only in case"),
         ("2,,1,5", "empty"),
         ("2,e,1,-5", "negative"),
+        ("2,e,1,1.200", "whole number of samples"),
         ("2.5,e,1,5", "whole number"),
         ("2,e,1,", "'size'"),
         ("2,e,low,5", "not a number"),
