@@ -35,6 +35,9 @@ Objective = Annotated[Literal["revenue", "welfare"], Option(help="What to maximi
 Deterministic = Annotated[bool, Option("--deterministic", help="Allow no lotteries.")]
 Seed = Annotated[int, Option(help="Seeds training, sampling and lotteries.")]
 TimeLimit = Annotated[float | None, Option(metavar="SECONDS", help="Stop then, with what is known.")]
+Gap = Annotated[
+    float | None, Option(metavar="SHARE", help="Let the exact solver stop at this proven gap, such as 0.001.")
+]
 Device = Annotated[str, Option(help="Where torch runs, such as cuda.")]
 Effort = Annotated[float, Option(help="Multiplies the work spent on training and on ceilings.")]
 Checkpoint = Annotated[Path | None, Option(metavar="FILE", help="Save a network's training here, and resume from it.")]
@@ -104,6 +107,7 @@ def compare(
     deterministic: Deterministic = False,
     seed: Seed = 0,
     time_limit: TimeLimit = None,
+    gap: Gap = None,
     device: Device = "cpu",
     effort: Effort = 1.0,
     checkpoint: Checkpoint = None,
@@ -131,6 +135,7 @@ def solve(
     ] = False,
     seed: Seed = 0,
     time_limit: TimeLimit = None,
+    gap: Gap = None,
     device: Device = "cpu",
     effort: Effort = 1.0,
     checkpoint: Checkpoint = None,
@@ -153,6 +158,7 @@ def bound(
     deterministic: Deterministic = False,
     seed: Seed = 0,
     time_limit: TimeLimit = None,
+    gap: Gap = None,
     device: Device = "cpu",
     effort: Effort = 1.0,
     as_json: Json = False,

@@ -11,7 +11,7 @@ from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.mechanisms.base import Mechanism
 from mechopt.solvers.progress import steps
 
-Status = Literal["optimal", "time_limit", "trained", "approximate", "baseline"]
+Status = Literal["optimal", "within_gap", "time_limit", "trained", "approximate", "baseline"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class Ceiling:
     confidence: float = 1.0
     attained: bool = False
     margin: float = 0.0
+
+    def gap(self, reached: float) -> float:
+        """The share of the bound that `reached` falls short by."""
+        return 1 - reached / self.upper_bound if self.upper_bound > 0 else 0.0
 
     def describe(self) -> str:
         if self.attained:

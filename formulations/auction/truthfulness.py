@@ -12,11 +12,11 @@ from mechopt.formulations.auction.design_space import DesignSpace
 from mechopt.formulations.auction.folding import CellBlock
 from mechopt.formulations.models.blocks import Rows, concatenate
 
-_LIES_PER_ROUND = 3
+_LIES_PER_ROUND, _NEAR = 2, 0.02
 
 
 class Truthfulness:
-    """The truthfulness rows of a design space. It remembers which it has handed out, and never repeats one."""
+    """The truthfulness rows of a design space."""
 
     def __init__(self, space: DesignSpace) -> None:
         self._groups = [_GroupLies(space, block) for block in space.folding.blocks]
@@ -29,7 +29,7 @@ class Truthfulness:
         return concatenate([group.rows(*group.small_lies()) for group in self._groups])
 
     def violated_rows(self, point: Floats, tolerance: float) -> tuple[Rows, float]:
-        """New rows for each truth's most profitable lies at `point`, and the largest gain from any lie."""
+        """Rows for each truth's most telling lies at `point`, and the largest gain from any lie."""
         found = [group.best_lies(point, tolerance) for group in self._groups]
         rows = [group.rows(truths, lies) for group, (truths, lies, _) in zip(self._groups, found, strict=True)]
         return concatenate(rows), max(gain for _, _, gain in found)
@@ -45,7 +45,6 @@ class _GroupLies:
         cells = np.sort(leading[(leading >= block.start) & (leading < block.cells.stop)]) - block.start
         # Every orbit of types has a member among the leading cells, so these truths cover all the others.
         self.truths: Ints = np.unique(cells % self.count) if self.bayesian else cells
-        self.issued: Ints = np.empty(0, dtype=np.int64)
 
     def allowed(self, types: Ints, lies: Ints) -> Bools:
         return np.asarray((types != lies) & self.block.types.may_report(types, lies))
@@ -73,7 +72,7 @@ class _GroupLies:
         menus = np.concatenate([allocation, (utility - (allocation * self.values).sum(2))[..., None]], axis=2)
         tastes = np.column_stack([self.values, np.ones(self.count)])
         beliefs = self.space.beliefs(self.block) if self.bayesian else None
-        keep = min(_LIES_PER_ROUND, self.count)
+        keep, squares = min(_LIES_PER_ROUND, self.count), (self.values**2).sum(1)
         truths, lies, worst = [], [], 0.0
         for part in chunks(len(self.truths), menus[0].size):
             contexts, types = np.divmod(self.truths[part], self.count)
@@ -83,16 +82,17 @@ class _GroupLies:
             gains[~self.allowed(types[:, None], np.arange(self.count))] = 0.0
             worst = max(worst, float(gains.max()))
             tempted = np.flatnonzero(gains.max(1) > tolerance)
-            best = np.argpartition(-gains[tempted], keep - 1, axis=1)[:, :keep]
-            row, rank = np.nonzero(gains[tempted[:, None], best] > tolerance)
+            # Far lies are mostly chains of near ones, and so are ruled out with them.
+            own = self.values[types[tempted]]
+            distances = np.sqrt(np.abs(squares[types[tempted], None] + squares - 2 * own @ self.values.T))
+            slopes = np.where(gains[tempted] > tolerance, gains[tempted] / (distances + _NEAR), 0.0)
+            best = np.argpartition(-slopes, keep - 1, axis=1)[:, :keep]
+            row, rank = np.nonzero(np.take_along_axis(slopes, best, 1))
             truths.append(self.truths[part][tempted[row]])
             lies.append(best[row, rank])
         return np.concatenate(truths), np.concatenate(lies), worst
 
     def rows(self, truths: Ints, lies: Ints) -> Rows:
-        keys = truths * self.count + lies
-        fresh = ~np.isin(keys, self.issued)
-        truths, lies, self.issued = truths[fresh], lies[fresh], np.concatenate([self.issued, keys[fresh]])
         space, block, types = self.space, self.block, truths % self.count
         weight: Floats
         if self.bayesian:

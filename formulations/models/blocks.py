@@ -44,7 +44,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def subset(self, chosen: Bools) -> "Rows":
+    def subset(self, chosen: Bools | Ints) -> "Rows":
         return Rows(self.name, self.labels[chosen], self.matrix[chosen], self.lower[chosen], self.upper[chosen])
 
     def violations(self, point: Floats) -> Floats:
@@ -94,6 +94,12 @@ class Program:
             else:
                 blocks.append(rows)
         return replace(self, rows=tuple(blocks))
+
+    def missing(self, rows: Rows) -> Rows:
+        """Those of `rows` whose name and label no row here has."""
+        labels = np.concatenate([rows.labels, *(block.labels for block in self.rows if block.name == rows.name)])
+        keys = np.ravel_multi_index(tuple(labels.T), labels.max(0, initial=0) + 1)
+        return rows.subset(~np.isin(keys[: len(rows)], keys[len(rows) :]))
 
     def worst_violation(self, point: Floats) -> float:
         gaps = [self.lower - point, point - self.upper, *(block.violations(point) for block in self.rows)]

@@ -15,6 +15,7 @@ class Options(TypedDict, total=False):
     deterministic: bool
     seed: int
     time_limit: float | None
+    gap: float | None
     device: str
     effort: float
     any_bid: bool

@@ -6,7 +6,7 @@ from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import NotApplicableError, require_count, require_positive
 from mechopt.formulations.offloading.problem import Offloading
-from mechopt.solvers.base import Ceiling, Deadline
+from mechopt.solvers.base import Ceiling, Deadline, Design
 from mechopt.solvers.bounds.border import border_ceiling, has_interim_form
 from mechopt.solvers.bounds.first_best import first_best
 from mechopt.solvers.bounds.margin import CONFIDENCE
@@ -22,12 +22,16 @@ _CERTIFIED_BIDS = 6e7
 
 @dataclass(frozen=True, kw_only=True)
 class Bounder(Rules):
-    """`effort` multiplies the work spent on a dual field, and `time_limit` (seconds) cuts all work short."""
+    """`effort` multiplies the work spent on a dual field, and `time_limit` (seconds) cuts all work short.
+
+    `gap` is the exact solver's.
+    """
 
     seed: int = 0
     device: str = "cpu"
     time_limit: float | None = None
     effort: float = 1.0
+    gap: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -35,18 +39,22 @@ class Bounder(Rules):
         require_positive("time_limit", self.time_limit)
         require_positive("effort", self.effort)
 
-    def ceiling(self, problem: Auction) -> Ceiling:
-        """The optimum where an exact method finishes, and otherwise the lowest of the relaxations."""
-        deadline, known = Deadline(self.time_limit), []
-        exact = Exact.under(self, self.time_limit / 2 if self.time_limit else EXACT_SECONDS)
+    def ceiling(self, problem: Auction) -> tuple[Ceiling, Design | None]:
+        """The optimum where an exact method finishes, or else the lowest relaxation; and that method's mechanism."""
+        deadline, exact = Deadline(self.time_limit), None
+        solver = Exact.under(self, deadline.limit(0.5) or EXACT_SECONDS, self.gap)
         by_border = self.ic == "bic" and self.interim and not self.deterministic and has_interim_form(problem)
-        if exact.obstacle(problem) is None and not by_border:
-            known = [proven] if (proven := exact.design(problem).ceiling) else []
-        return self.relaxed(problem, deadline, *known)
+        if solver.obstacle(problem) is None and not by_border:
+            exact = solver.design(problem)
+        return self.beyond(problem, exact, deadline), exact
 
-    def relaxed(self, problem: Auction, deadline: Deadline, *known: Ceiling) -> Ceiling:
-        """The lowest of the `known` ceilings and those that need no table of profiles."""
-        found = [*known, full_surplus(problem, self.objective)]
+    def beyond(self, problem: Auction, exact: Design | None, deadline: Deadline) -> Ceiling:
+        """The `exact` solver's ceiling if it finished, or else the lowest of that and those that list no profiles."""
+        found = [full_surplus(problem, self.objective)]
+        if exact is not None and exact.ceiling is not None:
+            if exact.status != "time_limit":
+                return exact.ceiling
+            found.append(exact.ceiling)
         if not any(ceiling.attained for ceiling in found) and has_interim_form(problem):
             found.append(border_ceiling(problem, self, Deadline(min(deadline.left / 2, EXACT_SECONDS))))
         if not any(ceiling.attained for ceiling in found):

@@ -34,7 +34,6 @@ _OPTIONS = {
     "primal_feasibility_tolerance": FEASIBILITY,
     "dual_feasibility_tolerance": 1e-9,
     "mip_feasibility_tolerance": 1e-8,
-    "mip_rel_gap": 1e-9,
     "mip_abs_gap": 0.0,
 }
 
@@ -93,10 +92,13 @@ def _add_rows(highs: Any, rows: Rows) -> None:
 
 
 class Session:
-    """A program that gains rows between runs. The simplex method resumes from its last basis."""
+    """A program that gains rows between runs. The simplex method resumes from its last basis.
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    A MIP is finished at the relative `gap`.
+    """
+
+    def __init__(self, program: Program, gap: float = 0.0) -> None:
+        self.program, self._gap = program, max(gap, 1e-9)
         self._integer = bool(program.integer.any())
         self._fallbacks = iter(_FALLBACKS)
         costs = np.abs(program.objective[program.objective != 0])
@@ -135,7 +137,7 @@ class Session:
     def _load(self, largest_cost: float, options: dict[str, object]) -> None:
         self._cost_factor = -largest_cost / (np.abs(self.program.objective).max() or 1.0)
         self._highs = load(self.program, self._cost_factor)
-        set_options(self._highs, **_OPTIONS, **({} if self._integer else options))
+        set_options(self._highs, **_OPTIONS, mip_rel_gap=self._gap, **({} if self._integer else options))
 
 
 @contextmanager

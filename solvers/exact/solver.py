@@ -6,7 +6,7 @@ from typing import Self
 
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
-from mechopt.formulations.errors import NotApplicableError, TooLargeError, require_positive
+from mechopt.formulations.errors import InputError, NotApplicableError, TooLargeError, require_positive
 from mechopt.formulations.offloading.maximiser import has_exact_range
 from mechopt.formulations.offloading.problem import Offloading
 from mechopt.solvers.audit.audit import Auditor
@@ -14,7 +14,8 @@ from mechopt.solvers.base import Ceiling, Deadline, Design
 from mechopt.solvers.baselines import BASELINES, VCG, Myerson
 from mechopt.solvers.bounds.border import border_ceiling, has_interim_form
 from mechopt.solvers.bounds.surplus import full_surplus
-from mechopt.solvers.exact.lazy import Unfinished, plan, solve_lazily
+from mechopt.solvers.exact.answers import Unfinished
+from mechopt.solvers.exact.program import plan, solve_program
 
 _BORDER_SECONDS = 1.0
 
@@ -24,19 +25,25 @@ class Exact(Rules):
     """The mechanism of highest revenue or welfare under the rules.
 
     `closed_forms=False` sends even a one-item problem to the LP. At `time_limit` (seconds) the result has the status
-    "time_limit", a proven ceiling, and the best mechanism at hand that passes the audit.
+    "time_limit", a proven ceiling, and the best mechanism at hand that passes the audit. Given a relative `gap`,
+    a large program stops with the status "within_gap" as soon as that is proven; 0 insists on the optimum.
     """
 
     time_limit: float | None = None
+    gap: float | None = None
     closed_forms: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_positive("time_limit", self.time_limit)
+        if self.gap is not None and not 0 <= self.gap < 1:
+            raise InputError(f"gap must be a share from 0 to below 1, such as 0.001 for 0.1%, not {self.gap}")
 
     @classmethod
-    def under(cls, rules: Rules, time_limit: float | None) -> Self:
-        return cls(**{field.name: getattr(rules, field.name) for field in fields(Rules)}, time_limit=time_limit)
+    def under(cls, rules: Rules, time_limit: float | None, gap: float | None = None) -> Self:
+        return cls(
+            **{field.name: getattr(rules, field.name) for field in fields(Rules)}, time_limit=time_limit, gap=gap
+        )
 
     def obstacle(self, problem: Auction) -> NotApplicableError | TooLargeError | None:
         """Why the problem cannot be solved exactly, if it cannot."""
@@ -53,7 +60,7 @@ class Exact(Rules):
             ceiling = full_surplus(problem, "welfare")
             welfare = ceiling.upper_bound if ceiling.attained else None
             return replace(VCG().design(problem), status="optimal", ceiling=ceiling, welfare=welfare)
-        result = solve_lazily(problem, self, deadline)
+        result = solve_program(problem, self, deadline, self.gap)
         return self._best_at_hand(problem, result) if isinstance(result, Unfinished) else result
 
     def _is_myersons(self, problem: Auction) -> bool:
@@ -82,7 +89,7 @@ class Exact(Rules):
         ceiling = replace(full_surplus(problem, self.objective), attained=False)
         if result.upper_bound < ceiling.upper_bound:
             ceiling = Ceiling(result.upper_bound, "dual bound at the time limit")
-        if has_interim_form(problem):
+        if result.incumbent is None and has_interim_form(problem):
             interim = replace(border_ceiling(problem, self, Deadline(_BORDER_SECONDS)), attained=False)
             ceiling = min(ceiling, interim, key=lambda bound: bound.upper_bound)
         note = f"Stopped at the time limit. This is the best mechanism at hand that passes the audit: {best.method}."

@@ -19,7 +19,7 @@ from mechopt.solvers.audit.oracle import Oracle
 from mechopt.solvers.audit.tally import net_revenue, net_welfare
 from mechopt.solvers.audit.witness import utilities
 from mechopt.solvers.base import Deadline, Design
-from mechopt.solvers.exact.lazy import optimise
+from mechopt.solvers.exact.simplex import optimise
 from mechopt.solvers.learned.repricing import repriceable
 
 MAX_BIDS = 200_000

@@ -44,7 +44,7 @@ def test_an_installed_copy_runs_beside_a_users_own_solvers_module(route, tmp_pat
     for name in ("solvers", "formulations"):
         (work / f"{name}.py").write_text("raise SystemExit('shadowed')")
     settings = {"cwd": work, "env": os.environ | {"PYTHONPATH": f"{work}{os.pathsep}{site}"}}
-    homes = "from mechopt.solvers.exact import lazy as a; from mechopt.formulations import errors as b; print(a, b)"
+    homes = "from mechopt.solvers.exact import highs as a; from mechopt.formulations import errors as b; print(a, b)"
     assert run(sys.executable, "-c", homes, **settings).count(str(site)) == 2
     command = site / "bin" / "mechopt", "compare", "two-items", "--effort", 0.02, "--json", "--report", "page.html"
     assert json.loads(run(*command, **settings))["rows"][0]["name"] == "exact"

@@ -8,7 +8,7 @@ from scipy import stats
 
 import mechopt as mo
 from mechopt.solvers.audit.audit import Auditor
-from mechopt.solvers.exact import highs, lazy
+from mechopt.solvers.exact import first_order, highs, lazy_rows, repair
 from mechopt.solvers.exact.certificate import dual_ceiling
 from tests.support import textbook
 from tests.support.problems import alike, grid, uniform
@@ -42,7 +42,7 @@ def test_the_folded_lazy_lp_equals_the_textbook_lp(seed):
 @pytest.mark.parametrize("seed", [s for s in range(60) if textbook.random_raw(s).problem().profile_count <= 27])
 def test_the_mip_equals_the_textbook_mip(seed, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr(lazy, "_ALL_ROWS_IN_A_MIP", 0)
+        monkeypatch.setattr(lazy_rows, "_ALL_ROWS_IN_A_MIP", 0)
     check_against_textbook(textbook.random_raw(seed), {"deterministic": True, **RULES[seed % 5]})
 
 
@@ -152,5 +152,66 @@ def test_ctrl_c_stops_the_solver_and_leaves_it_usable(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(highs.Session, "run", interrupted)
         with pytest.raises(KeyboardInterrupt):
-            mo.solve(grid(2, 2, 20))
+            mo.solve(grid(2, 2, 16), ir="interim")
     assert mo.solve(grid(2, 2, 2)).revenue == pytest.approx(3.125)
+
+
+@pytest.fixture
+def first_order_always(monkeypatch):
+    monkeypatch.setattr(first_order, "_LEAST_COLUMNS", 0)
+    monkeypatch.setattr(first_order, "_LEAST_SIZE", 0)
+    monkeypatch.setattr(repair, "_COLUMNS_IN_A_PART", 20)
+
+
+@pytest.mark.usefixtures("first_order_always")
+@pytest.mark.parametrize("seed", range(60))
+def test_the_first_order_method_equals_the_textbook_lp(seed):
+    check_against_textbook(textbook.random_raw(seed), {"objective": "welfare"} if seed % 4 == 0 else {})
+
+
+@pytest.mark.usefixtures("first_order_always")
+@pytest.mark.parametrize("seed", range(40))
+def test_a_rough_point_is_repaired_into_a_truthful_mechanism_within_the_gap(seed, monkeypatch):
+    monkeypatch.setattr(first_order, "_FIRST_STEPS", 8)
+    raw = textbook.random_raw(seed)
+    solution, optimum = mo.solve(raw.problem(), mo.Exact(gap=0.2, closed_forms=False)), textbook.optimum(raw)
+    assert 0.8 * solution.upper_bound - 1e-9 <= solution.revenue <= optimum + 1e-7 <= solution.upper_bound + 2e-7
+    assert mo.assert_no_violation(raw.problem(), solution.mechanism).revenue == pytest.approx(solution.revenue)
+
+
+@pytest.mark.usefixtures("first_order_always")
+def test_the_simplex_method_takes_over_from_one_that_stalls(monkeypatch):
+    monkeypatch.setattr(first_order, "_MOST_STEPS_IN_ALL", 1)
+    monkeypatch.setattr(first_order, "_FIRST_STEPS", 2)
+    check_against_textbook(textbook.random_raw(3), {})
+
+
+def test_both_methods_agree_on_a_large_lp(monkeypatch):
+    problem = grid(2, 2, 11)
+    near, exact = mo.solve(problem, gap=0.01), mo.solve(problem)
+    monkeypatch.setattr(first_order, "_LEAST_COLUMNS", np.inf)
+    optimum = mo.solve(problem).revenue
+    assert (exact.status, exact.revenue) == ("optimal", pytest.approx(optimum, rel=1e-7))
+    assert (near.status, near.gap <= 0.01) == ("within_gap", True)
+    assert near.revenue <= optimum <= near.upper_bound
+    for solution in (near, exact):
+        assert mo.assert_no_violation(problem, solution.mechanism).exhaustive
+
+
+@pytest.mark.usefixtures("first_order_always")
+def test_the_first_order_method_proves_a_ceiling_however_little_time_it_has():
+    stopped = mo.solve(grid(2, 2, 4), time_limit=1e-6)
+    assert stopped.status == "time_limit"
+    assert stopped.revenue <= mo.solve(grid(2, 2, 4)).revenue <= stopped.upper_bound
+
+
+def test_a_mip_stops_at_its_gap():
+    problem = grid(2, 2, 4)
+    near, optimum = (mo.solve(problem, deterministic=True, gap=gap) for gap in (0.3, None))
+    assert 0.7 * near.upper_bound <= near.revenue <= optimum.revenue + 1e-9 <= near.upper_bound + 2e-9
+
+
+@pytest.mark.parametrize("gap", [-0.1, 1, float("nan")])
+def test_a_gap_is_a_share(gap):
+    with pytest.raises(mo.InputError, match="gap must be a share"):
+        mo.solve(grid(2, 2, 2), gap=gap)

@@ -30,7 +30,8 @@ class Bound(Result):
         return self.ceiling.confidence
 
     def to_dict(self) -> dict[str, Any]:
-        return {**vars(self.ceiling), "seconds": self.seconds, "notes": ceiling_notes(self.problem, self.ceiling)}
+        status, notes = "optimal" if self.ceiling.attained else "bounded", ceiling_notes(self.problem, self.ceiling)
+        return {"status": status, **vars(self.ceiling), "seconds": self.seconds, "notes": notes}
 
     def page(self) -> Page:
         rows = [[f"highest {self.rules.objective}", amount(self.upper_bound), self.ceiling.describe()]]
@@ -42,13 +43,13 @@ class Bound(Result):
 
 
 def ceiling_notes(problem: Auction, ceiling: Ceiling) -> list[str]:
-    loose = ceiling.method == "full surplus" and not ceiling.attained
-    return ["Nothing tighter than the full surplus applies here, so the optimum may be far below it."] * loose + (
-        problem.caveats()
-    )
+    notes = problem.caveats()
+    if ceiling.method == "full surplus" and not ceiling.attained:
+        notes.insert(0, "Nothing tighter than the full surplus applies here, so the optimum may be far below it.")
+    return notes
 
 
 def bound(problem: Auction, **options: Unpack[Options]) -> Bound:
     """The exact optimum where it can be had, and otherwise the lowest ceiling on it that we can prove."""
     started, bounder = perf_counter(), configured(Bounder, options)
-    return Bound(problem, bounder, bounder.ceiling(problem), perf_counter() - started)
+    return Bound(problem, bounder, bounder.ceiling(problem)[0], perf_counter() - started)

@@ -78,6 +78,7 @@ class Comparison(Result):
     ceiling_seconds: float
     rows: tuple[Row, ...]
     left_out: dict[str, str]
+    seconds: float
 
     @property
     def upper_bound(self) -> float:
@@ -90,7 +91,8 @@ class Comparison(Result):
         return [row.to_dict() for row in self.rows]
 
     def to_dict(self) -> dict[str, Any]:
-        head = {"problem": self.problem.name, "objective": self.rules.objective, **vars(self.ceiling)}
+        head = {"status": "optimal" if self.ceiling.attained else "bounded", "seconds": self.seconds}
+        head |= {"problem": self.problem.name, "objective": self.rules.objective, **vars(self.ceiling)}
         return head | {"rows": self.records(), "left_out": self.left_out, "notes": self._notes()}
 
     def page(self) -> Page:
@@ -113,7 +115,7 @@ class Comparison(Result):
         from mechopt.report import auctions as figures
 
         bars = [figures.Bar(row.label, *self._reached(row), row.audit.passed) for row in self.rows]
-        optimum = next((row.mechanism for row in self.rows if row.design.status == "optimal"), None)
+        optimum = next((row.mechanism for row in self.rows if row.design.status in ("optimal", "within_gap")), None)
         learned = [row for row in self.rows if row.design.status in ("trained", "approximate")]
         return figures.gallery(
             bracket=(bars, self.ceiling, self.rules.objective),
@@ -178,8 +180,8 @@ def compare(
 
     `time_limit` applies to each solver and to the ceiling separately.
     """
-    bounder = configured(Bounder, options)
-    entrants: dict[str, Solver] = {"exact": Exact.under(bounder, bounder.time_limit or EXACT_SECONDS)}
+    began, bounder = perf_counter(), configured(Bounder, options)
+    entrants: dict[str, Solver] = {"exact": Exact.under(bounder, bounder.time_limit or EXACT_SECONDS, bounder.gap)}
     for label, asked in {**{name: name for name in _usual_solvers(problem, bounder)}, **(solvers or {})}.items():
         if (label, asked) != ("exact", "exact"):
             entrants[label] = named_solver(asked, options) if isinstance(asked, str) else asked
@@ -193,8 +195,8 @@ def compare(
             left_out[name] = str(error).split(";")[0]
 
     exact, ceiling_seconds = designs.get("exact", (None, 0.0))
-    started, known = perf_counter(), [exact.ceiling] if exact and exact.ceiling else []
-    ceiling = bounder.relaxed(problem, Deadline(bounder.time_limit), *known)
+    started = perf_counter()
+    ceiling = bounder.beyond(problem, exact, Deadline(bounder.time_limit))
     ceiling_seconds += perf_counter() - started
 
     rows = []
@@ -204,10 +206,10 @@ def compare(
         rules = {} if as_asked and (problem.joint is None or exhaustible(problem)) else {"ic": "dsic", "ir": None}
         auditor = configured(Auditor, options, **rules, thorough=design.status == "approximate", time_limit=None)
         audit = auditor.audit(problem, design.mechanism)
-        gap = 1 - getattr(audit.takings, bounder.objective) / ceiling.upper_bound if ceiling.upper_bound > 0 else 0.0
+        gap = ceiling.gap(getattr(audit.takings, bounder.objective))
         held_out = (
             None if design.held_out is None else held_out_takings(design.held_out, design.mechanism, bounder.seed)
         )
         rows.append(Row(name, design, audit, seconds, gap, held_out))
     rows.sort(key=lambda row: (row.design.status != "optimal", round(row.gap, 9)))
-    return Comparison(problem, bounder, ceiling, ceiling_seconds, tuple(rows), left_out)
+    return Comparison(problem, bounder, ceiling, ceiling_seconds, tuple(rows), left_out, perf_counter() - began)

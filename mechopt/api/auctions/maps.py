@@ -8,7 +8,7 @@ from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import InputError, SolverError
 from mechopt.formulations.priors.building import levels
-from mechopt.solvers.exact.lazy import plan
+from mechopt.solvers.exact.program import plan
 from mechopt.solvers.exact.solver import Exact
 
 _VARIABLES, _SECONDS = 16_000, 10.0

@@ -28,8 +28,9 @@ if TYPE_CHECKING:
 class Solution(Result):
     """A mechanism with its expected revenue and welfare, net of costs. A standard error of 0 means exact.
 
-    `status` is why the solver stopped: "optimal", "time_limit", "trained", "approximate" (trained, and not truthful)
-    or "baseline". `held_out` says that the figures come from observations that training never saw.
+    `status` is why the solver stopped: "optimal", "within_gap", "time_limit", "trained", "approximate" (trained, and
+    not truthful) or "baseline".
+    `held_out` says that the figures come from observations that training never saw.
     """
 
     problem: Auction
@@ -42,6 +43,7 @@ class Solution(Result):
     welfare_se: float
     held_out: bool
     ceiling: Ceiling | None
+    gap: float | None
     seconds: float
     history: dict[str, Floats]
     notes: tuple[str, ...]
@@ -54,7 +56,7 @@ class Solution(Result):
         save_mechanism(self.mechanism, path)
 
     def to_dict(self) -> dict[str, Any]:
-        names = "status method revenue revenue_se welfare welfare_se held_out upper_bound seconds notes"
+        names = "status method revenue revenue_se welfare welfare_se held_out upper_bound gap seconds notes"
         return {name: getattr(self, name) for name in names.split()}
 
     def figures(self) -> dict[str, "Figure"]:
@@ -71,6 +73,8 @@ class Solution(Result):
         ]
         if self.ceiling is not None:
             rows.append(["upper bound", amount(self.ceiling.upper_bound), self.ceiling.describe()])
+        if self.gap and self.status != "optimal":
+            rows.append(["gap", f"{100 * self.gap:.2g}%", "share of the line above that is not reached"])
         summary = [
             self.problem.describe(),
             f"{self.method}: {self.status.replace('_', ' ')} after {self.seconds:.2f} s",
@@ -110,6 +114,9 @@ def solve(problem: Auction, solver: Solver | str | None = None, **options: Unpac
         welfare_se=takings.welfare_se,
         held_out=design.held_out is not None,
         ceiling=design.ceiling,
+        gap=design.ceiling.gap(getattr(takings, solver.objective))
+        if design.ceiling and isinstance(solver, Exact)
+        else None,
         seconds=perf_counter() - started,
         history=design.history,
         notes=(*design.notes, *notes),

@@ -9,13 +9,12 @@ from mechopt.api.auctions.bound import ceiling_notes
 from mechopt.api.auctions.maps import exact_map
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Incentives, Participation, Rules
-from mechopt.formulations.errors import printable, require_positive
+from mechopt.formulations.errors import printable
 from mechopt.report.page import Page, Result, amount, basis
 from mechopt.solvers.audit.audit import Audit, Auditor
 from mechopt.solvers.audit.witness import Witness
-from mechopt.solvers.base import Ceiling, Deadline
+from mechopt.solvers.base import Ceiling
 from mechopt.solvers.bounds.ceiling import Bounder
-from mechopt.solvers.exact.solver import Exact
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,7 +77,13 @@ class Verification(Result):
     def to_dict(self) -> dict[str, Any]:
         witnesses = [witness.to_dict() for witness in self.audit.witnesses]
         evidence = {"witness": next(iter(witnesses), None), "witnesses": witnesses, "notes": self._notes()}
-        return {"verdict": self.verdict, **self._figures(), "seconds": self.seconds, **evidence}
+        return {
+            "status": "passed" if self.passed else "failed",
+            "verdict": self.verdict,
+            **self._figures(),
+            "seconds": self.seconds,
+            **evidence,
+        }
 
     def records(self) -> list[dict[str, Any]]:
         return [{"name": self.name, **self._figures()}]
@@ -126,7 +131,7 @@ class Verification(Result):
     def _figures(self) -> dict[str, Any]:
         figures = self.audit.figures() | {"upper_bound": None, "confidence": None, "gap": None}
         if (ceiling := self.ceiling) is not None:
-            gap = 1 - self.audit.takings.revenue / ceiling.upper_bound if ceiling.upper_bound > 0 else 0.0
+            gap = ceiling.gap(self.audit.takings.revenue)
             figures |= {"upper_bound": ceiling.upper_bound, "confidence": ceiling.confidence, "gap": gap}
         return figures | {"exceeds_ceiling": self.exceeds_ceiling, "passed": self.passed}
 
@@ -153,17 +158,14 @@ def verify(
 
     `tolerance` is in the problem's units. `ceiling=False` skips the comparison with the optimum.
     """
-    require_positive("time_limit", time_limit)
     started, rules, seconds = perf_counter(), Rules(ic=ic, ir=ir), time_limit * _CEILING_SHARE * ceiling
     auditor = Auditor(ic=ic, ir=ir, tolerance=tolerance, seed=seed, time_limit=time_limit - seconds)
     audit, highest, optimum = auditor.audit(problem, mechanism), None, None
     if ceiling:
-        bounder = Bounder(ic=ic, ir=ir, seed=seed, device=device, effort=_CEILING_EFFORT)
-        deadline, known = Deadline(max(seconds, time_limit - (perf_counter() - started))), []
-        if (exact := Exact.under(rules, deadline.left / 2 or None)).obstacle(problem) is None:
-            design = exact.design(problem)
-            known, optimum = [design.ceiling], design.mechanism if design.status == "optimal" else None
-        highest = bounder.relaxed(problem, deadline, *filter(None, known))
+        left = max(seconds, time_limit - (perf_counter() - started))
+        bounder = Bounder(ic=ic, ir=ir, seed=seed, device=device, effort=_CEILING_EFFORT, time_limit=left)
+        highest, exact = bounder.ceiling(problem)
+        optimum = exact.mechanism if exact is not None and exact.status != "time_limit" else None
     name = name or getattr(mechanism, "__name__", type(mechanism).__name__)
     return Verification(problem, printable(name), mechanism, rules, audit, highest, optimum, perf_counter() - started)
 

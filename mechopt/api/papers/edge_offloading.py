@@ -111,7 +111,7 @@ def _designs(name: str, run: Run) -> tuple[dict[str, Design], float]:
         OURS: Learned(**shared),
     }
     designs = {label: solver.design(problem) for label, solver in solvers.items()}
-    return designs, Bounder(**shared).ceiling(problem).upper_bound
+    return designs, Bounder(**shared).ceiling(problem)[0].upper_bound
 
 
 def _audited(problem: Offloading, design: Design, rounds: Profiles, run: Run) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def figures(job: Job) -> Iterator[dict[str, Any]]:
     options: Any = job.options | {"seed": job.seed, "time_limit": job.time_limit}
     result = verbs.bound(problem, **options) if job.solver == CEILING else verbs.solve(problem, job.solver, **options)
     scalars = {name: value for name, value in result.to_dict().items() if isinstance(value, str | int | float)}
-    yield {"status": "bounded"} | scalars
+    yield (scalars | {"status": "bounded"}) if job.solver == CEILING else scalars
     if isinstance(problem, Auction) and job.solver != CEILING:
         from mechopt.solvers.audit.audit import Auditor
 

@@ -1,0 +1,115 @@
+"""A large LP by a first-order method, which gains rows as it goes and always holds a proven ceiling."""
+
+import numpy as np
+
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.auction.design_space import DesignSpace
+from mechopt.solvers.base import Deadline, Design
+from mechopt.solvers.exact.answers import CONFIRMED, Unfinished, confirmed, decoded, within_gap
+from mechopt.solvers.exact.certificate import dual_ceiling
+from mechopt.solvers.exact.halpern import Halpern
+from mechopt.solvers.exact.highs import FEASIBILITY
+from mechopt.solvers.exact.lazy_rows import LazyRows
+from mechopt.solvers.exact.repair import repair
+from mechopt.solvers.exact.simplex import optimise
+from mechopt.solvers.progress import task
+
+STALLED_GAP = 1e-5
+"""The gap that is accepted, unless another was asked for, once the last digits come too slowly."""
+
+# The simplex method slows with the number of types far more than with that of profiles.
+_LEAST_COLUMNS, _LEAST_SIZE = 20_000, 1e8
+_FIRST_STEPS, _GROWTH, _MOST_STEPS = 100, 1.15, 1_000
+# The method has stalled after this many times the steps that reached STALLED_GAP, unless those were cheap.
+_PATIENCE, _CHEAP_WORK = 2.5, 1e9
+_MOST_STEPS_IN_ALL = 100_000
+# Neighbouring types' utilities differ by a small step in value times a share, so their errors are smaller.
+_UTILITY_SIZE = 0.07
+_SLACK_TO_DROP = 1e-3
+# Under a time limit, a first repair shows how long to set aside for the last.
+_SHARE_BEFORE_REPAIR, _LEAST_SECONDS = 0.5, 0.5
+
+
+def suits(space: DesignSpace) -> bool:
+    """Whether only supply links the contexts, and the LP is large enough for this method to beat the simplex."""
+    rules, columns = space.rules, space.column_count
+    separable = rules.ic == "dsic" and not rules.interim and columns == space.folding.column_count
+    large = columns >= _LEAST_COLUMNS and columns * max(space.folding.index.type_counts) ** 2 >= _LEAST_SIZE
+    return separable and large and not rules.deterministic
+
+
+def approach(space: DesignSpace, deadline: Deadline, gap: float | None) -> Design | Unfinished:
+    """The optimum, or a mechanism within the relative `gap` of it, or what is known when time runs out."""
+    search, stepping = _Search(space, STALLED_GAP if gap is None else gap), deadline.share(_SHARE_BEFORE_REPAIR)
+    steps, last_step, worth_repair = float(_FIRST_STEPS), float(_MOST_STEPS_IN_ALL), (gap or 0.0) / 2
+    with task("Solving the LP") as advance:
+        while search.method.steps < last_step:
+            breach, error = search.advance(int(steps), stepping)
+            if breach <= 2 * FEASIBILITY and search.confirms(search.method.point):
+                return confirmed(space, search.method.point, breach, search.ceiling * space.unit)
+            if error <= STALLED_GAP:
+                last_step = min(last_step, max(_PATIENCE * search.method.steps, _CHEAP_WORK / space.column_count))
+            if stepping.passed:
+                before = deadline.left
+                answer, reserve = search.repaired(deadline), 1.5 * (before - deadline.left)
+                if deadline.left <= 2 * reserve or deadline.left < _LEAST_SECONDS:
+                    return answer
+                stepping = Deadline(deadline.left - reserve)
+            elif error <= worth_repair:
+                if isinstance(answer := search.repaired(deadline), Design):
+                    return answer
+                worth_repair = error / 3
+            steps = min(steps * _GROWTH, _MOST_STEPS)
+            advance()
+    if isinstance(near := search.repaired(deadline), Design):
+        return near
+    if isinstance(exact := optimise(space, space.columns(), deadline), Design):
+        return exact
+    return Unfinished(min(near.upper_bound, exact.upper_bound), near.incumbent)
+
+
+class _Search:
+    def __init__(self, space: DesignSpace, gap: float) -> None:
+        folding = space.folding
+        self.space, self.gap, self.lazy, self.ceiling = space, gap, LazyRows(space), np.inf
+        self.feasible: Floats | None = None
+        sizes, masses = np.ones(space.column_count), np.empty(space.column_count)
+        sizes[folding.utility_column] = _UTILITY_SIZE
+        # A profile that never occurs still passes on the rents of those that do.
+        mass = np.where(folding.mass > 0, np.maximum(folding.mass, 1e-100), 0.1 * folding.mass.mean())
+        masses[folding.allocation_column], masses[folding.utility_column] = mass[:, None], mass
+        self.method = Halpern(self.lazy.first_program(space.columns()), sizes, masses)
+
+    def advance(self, steps: int, deadline: Deadline) -> tuple[float, float]:
+        """Take steps and renew the rows. Returns the worst breach of any row, and an estimate of the relative error."""
+        method = self.method
+        method.run(steps, deadline)
+        program, point = method.program, method.point
+        self.ceiling = min(self.ceiling, dual_ceiling(program, method.multipliers))
+        breaches = np.concatenate([rows.violations(point) for rows in program.rows]).clip(0)
+        # A breach no larger than those of the rows in hand is only noise, and chasing it would multiply the rows.
+        lacking, worst = self.lazy.violated(program, point, max(FEASIBILITY, float(np.quantile(breaches, 0.999))))
+        error = abs(self.gap_at(point)) + float(np.abs(method.multipliers) @ breaches) / max(self.ceiling, 1e-12)
+        for rows in lacking:
+            method.add(rows)
+        method.drop_idle("truthfulness", _SLACK_TO_DROP)
+        return max(worst, float(breaches.max())), error
+
+    def gap_at(self, point: Floats) -> float:
+        return float(self.ceiling - self.method.program.objective @ point) / max(self.ceiling, 1e-12)
+
+    def confirms(self, point: Floats) -> bool:
+        return abs(self.gap_at(point)) <= CONFIRMED / 2
+
+    def repaired(self, deadline: Deadline) -> Design | Unfinished:
+        """The best feasible mechanism so far, as a `Design` only if it is within the gap."""
+        space, program, ceiling = self.space, self.method.program, self.ceiling * self.space.unit
+        if (point := repair(space, program, self.method.point, deadline)) is not None:
+            breach = max(program.worst_violation(point), self.lazy.violated(program, point, np.inf)[1])
+            if breach <= CONFIRMED and self.confirms(point):
+                return confirmed(space, point, breach, ceiling)
+            if breach <= CONFIRMED and (self.feasible is None or self.gap_at(point) < self.gap_at(self.feasible)):
+                self.feasible = point
+        if self.feasible is not None and self.gap_at(self.feasible) <= self.gap:
+            return within_gap(space, self.feasible, ceiling)
+        return Unfinished(ceiling, None if self.feasible is None else decoded(space, self.feasible))

@@ -1,0 +1,79 @@
+"""From a point that is nearly feasible to one that is feasible, at a loss of about its error.
+
+Only supply links one context (a profile of rivals) to another. Once each bidder's share of each item is capped so
+that supply must hold, the LP falls apart into small ones, which the simplex method solves in moments.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mechopt.formulations.arrays import Floats, Ints
+from mechopt.formulations.auction.design_space import DesignSpace
+from mechopt.formulations.models.blocks import Columns, Program, Rows
+from mechopt.solvers.base import Deadline
+from mechopt.solvers.exact.highs import FEASIBILITY, Session
+from mechopt.solvers.exact.lazy_rows import LazyRows
+
+_COLUMNS_IN_A_PART = 1_500
+
+
+def repair(space: DesignSpace, program: Program, near: Floats, deadline: Deadline) -> Floats | None:
+    """The best point that gives no bidder more than `near` leaves room for, or None if time runs out."""
+    lazy, part_of = LazyRows(space), _parts(space)
+    members = np.split(order := np.argsort(part_of, kind="stable"), np.cumsum(np.bincount(part_of))[:-1])
+    place = np.empty(len(order), dtype=np.int32)
+    place[order] = np.concatenate([np.arange(len(columns)) for columns in members])
+    lower, caps = program.lower, _caps(program, near)
+    sessions = [
+        Session(Program("part", program.objective[own], (Columns("part", own[:, None], lower[own], caps[own]),), ()))
+        for own in members
+    ]
+    point, stale = near.copy(), set(range(len(members)))
+    lacking = [rows for rows in program.rows if rows.name != "supply"]
+    while lacking:
+        for rows in lacking:
+            owners = part_of[rows.matrix.indices[rows.matrix.indptr[:-1]]]
+            ranked, ends = np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))
+            for part, own in enumerate(np.split(ranked, ends[:-1])):
+                if len(own):
+                    sessions[part].add(_renumbered(rows.subset(own), place, len(members[part])))
+                    stale.add(part)
+        for part in sorted(stale):
+            run = sessions[part].run(deadline)
+            if run.point is None or not run.finished:
+                return None
+            point[members[part]] = run.point
+        stale.clear()
+        lacking, _ = lazy.violated(program, point, 2 * FEASIBILITY)
+        program = replace(program, rows=(*program.rows, *lacking))
+    return point
+
+
+def _caps(program: Program, near: Floats) -> Floats:
+    """Each share at `near`, shrunk where its item is oversold, and with an equal part of whatever is left."""
+    supply = next(rows for rows in program.rows if rows.name == "supply").matrix
+    sold, entries = supply @ near, supply.tocoo()
+    spare = np.maximum(1 - sold, 0) / supply.sum(1)
+    caps = program.upper
+    shares = near[entries.col] / np.maximum(sold, 1)[entries.row] + spare[entries.row]
+    np.minimum.at(caps, entries.col, shares)
+    return caps
+
+
+def _parts(space: DesignSpace) -> Ints:
+    """For each column its part, which is a run of whole contexts."""
+    folding = space.folding
+    # Contexts that alike items exchange share all their columns, and so their lowest one.
+    lowest = [folding.utility_column[block.cells].reshape(block.contexts, -1).min(1) for block in folding.blocks]
+    by_cell = np.concatenate([np.repeat(low, len(b.types)) for low, b in zip(lowest, folding.blocks, strict=True)])
+    context = np.empty(space.column_count, dtype=np.int64)
+    context[folding.allocation_column], context[folding.utility_column] = by_cell[:, None], by_cell
+    runs = np.cumsum(np.bincount(context)) // _COLUMNS_IN_A_PART
+    return np.unique(runs[context], return_inverse=True)[1]
+
+
+def _renumbered(rows: Rows, place: Ints, width: int) -> Rows:
+    matrix = rows.matrix
+    return replace(rows, matrix=csr_array((matrix.data, place[matrix.indices], matrix.indptr), (len(rows), width)))
