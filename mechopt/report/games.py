@@ -39,10 +39,14 @@ def payoff_set_figure(game: RepeatedGame, found: PayoffSet, pure_equilibria: Int
     _mark_minmax(axes, minmax := pure_minmax(stage), "pure minmax")
     if len(rational := above(feasible_payoffs(stage), minmax)):
         axes.fill(*rational.T, facecolor="#d5d9df", edgecolor=GREY, linewidth=0.6, label="individually rational")
+        if len(vertices) > 2:
+            _zoom(axes, rational)
     if len(vertices):
         label = "subgame perfect" if found.converged else "ceiling"
         axes.fill(*vertices.T, facecolor=(BLUE, 0.35), edgecolor=BLUE, linewidth=1.6, label=label, zorder=2)
         axes.plot(*vertices.T, "o", color=BLUE, markersize=3.5 if len(vertices) > 2 else 9)
+    else:
+        axes.set_title("No equilibrium in pure actions")
     if len(pure_equilibria):
         nash = np.unique(stage.payoffs[:, *pure_equilibria.T], axis=1)
         axes.plot(*nash, "o", color=RED, markersize=5, label="pure stage equilibria")
@@ -70,6 +74,14 @@ def _plane(game: Game, caption: str) -> tuple[Figure, Axes]:
         axes.plot(*game.payoffs.reshape(2, -1), ".", color=GREY, markersize=3, label="action profiles")
     axes.set(xlabel=f"payoff of {game.players[0]}", ylabel=f"payoff of {game.players[1]}")
     return figure, axes
+
+
+def _zoom(axes: Axes, region: Floats) -> None:
+    """Payoffs far from the region, such as ruinous losses, would squeeze it into a corner."""
+    low, high, spans = region.min(axis=0), region.max(axis=0), np.ptp(region, axis=0)
+    for player, (view, show) in enumerate([(axes.get_xlim(), axes.set_xlim), (axes.get_ylim(), axes.set_ylim)]):
+        if 0 < spans[player] < 0.4 * (view[1] - view[0]):
+            show(low[player] - 0.3 * spans[player], high[player] + 0.1 * spans[player])
 
 
 def _mark_minmax(axes: Axes, values: Floats, label: str) -> None:

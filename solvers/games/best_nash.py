@@ -69,7 +69,7 @@ def _branch(game: Game, weights: Floats, deadline: Deadline) -> tuple[list[Mixed
     *continuous, support = program.columns
     used = np.rint(run.point[-len(support) :])
     fixed = replace(program, columns=(*continuous, replace(support, lower=used, upper=used, integer=False)))
-    if (answer := optimum(fixed, Deadline(None))) is not None:
+    if (answer := optimum(Session(fixed), Deadline(None))) is not None:
         strategies = tuple(map(distribution, np.split(answer[0][: len(used)] * used, game.shape[:1])))
         if (game.regrets(strategies) <= TOLERANCE / 100).all():
             return [*found, strategies], run.finished

@@ -13,19 +13,17 @@ from mechopt.formulations.errors import SolverError
 from mechopt.solvers.base import Deadline
 
 if TYPE_CHECKING:
-    from mechopt.formulations.models.blocks import Program
+    from mechopt.solvers.exact.highs import Session
 
 TOLERANCE = 1e-8
 # Up to this size, whole numbers are quicker than loading a solver.
 TINY_PROFILES = 16
 
 
-def optimum(program: "Program", deadline: Deadline) -> tuple[Floats, Floats] | None:
+def optimum(session: "Session", deadline: Deadline) -> tuple[Floats, Floats] | None:
     """An LP's optimum and its multipliers, or None if HiGHS has none to give."""
-    from mechopt.solvers.exact.highs import Session
-
     try:
-        run = Session(program).run(deadline)
+        run = session.run(deadline)
     except SolverError:
         return None
     if not run.finished or run.point is None or run.multipliers is None:

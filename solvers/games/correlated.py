@@ -1,9 +1,11 @@
 """The best correlated equilibrium: by HiGHS if its answer proves feasible and optimal, or else in whole numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.games.numbers import cancelled
@@ -49,19 +51,33 @@ class BestCorrelated:
 
 
 def _rounded_lottery(payoffs: Floats, weights: Floats, deadline: Deadline) -> Floats | None:
+    """Few obedience rows bind, so HiGHS gets each only once it is broken."""
     from mechopt.formulations.games.programs import correlated_program
+    from mechopt.solvers.exact.highs import Session
 
     program = correlated_program(payoffs, weights)
-    if (answer := optimum(program, deadline)) is None:
-        return None
-    lottery, prices = distribution(answer[0]), np.abs(denoised(answer[1])[1:])
-    floor = 1.0 if all(map(resolvable, payoffs)) else 0.0
-    surplus = program.objective - program.objective @ lottery
-    size = np.abs(surplus) + np.abs(program.objective) @ lottery + floor * np.ptp(program.objective)
-    obedience = program.rows[1].matrix
-    feasible = obedience @ lottery >= -TOLERANCE * (abs(obedience) @ lottery + floor)
-    optimal = surplus + prices @ obedience <= TOLERANCE * (size + prices @ abs(obedience))
-    return lottery if feasible.all() and optimal.all() else None
+    if len(program.rows) == 1:  # Nobody's action affects their own payoff.
+        return np.eye(1, len(program.objective), int(program.objective.argmax()))[0]
+    total, obedience = program.rows
+    session, added = Session(replace(program, rows=(total,))), np.zeros(0, dtype=int)
+    while (answer := optimum(session, deadline)) is not None:
+        lottery = distribution(answer[0])
+        broken = np.setdiff1d(np.flatnonzero(obedience.matrix @ lottery < 0), added)
+        if not len(broken):
+            prices = np.bincount(added, np.abs(denoised(answer[1])[1:]), len(obedience))
+            floor = 1.0 if all(map(resolvable, payoffs)) else 0.0
+            return lottery if _optimal(program.objective, obedience.matrix, lottery, prices, floor) else None
+        session.add(obedience.subset(broken))
+        added = np.concatenate([added, broken])
+    return None
+
+
+def _optimal(objective: Floats, obedience: Any, lottery: Floats, prices: NDArray[Any], floor: float) -> bool:
+    """Errors are set against their own terms, plus `floor` times the largest that a term could be."""
+    surplus, terms = objective - objective @ lottery, abs(obedience)
+    size = np.abs(surplus) + np.abs(objective) @ lottery + floor * np.ptp(objective) + prices @ terms
+    feasible = obedience @ lottery >= -TOLERANCE * (terms @ lottery + floor)
+    return bool(feasible.all() and (surplus + prices @ obedience <= TOLERANCE * size).all())
 
 
 def _exact_lottery(game: Game, objective: Floats, deadline: Deadline) -> Floats | None:

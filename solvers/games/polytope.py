@@ -60,7 +60,7 @@ class Polytope:
     def batches(self, bases: Bools) -> Iterator[Ints]:
         """The positions of `bases`, in groups with one size of support that fit in the cache."""
         sizes = bases[:, self.dimension :].sum(axis=1)
-        for size in np.unique(sizes):
+        for size in np.bincount(sizes).nonzero()[0]:
             alike = np.flatnonzero(sizes == size)
             yield from (alike[part] for part in chunks(len(alike), self.rows * self.dimension, 1 << 16))
 
@@ -81,13 +81,18 @@ class Polytope:
         """Each basis's labels, and the label gained along the edge that drops each label of the basis."""
         table, error = self._rounded(bases, slopes=True)
         basic, labels = _indices(~bases), bases.copy()
+        values, slopes, doubt = table[:, :, :1], table[:, :, 1:], 2 * error[:, None, None]
+        each, edge = np.arange(len(bases))[:, None], np.arange(self.dimension)
         with np.errstate(all="ignore"):
-            values = table[:, :, :1]
-            rates = table[:, :, 1:] / values
-            doubt = (1 + np.abs(rates)) * (2 * error[:, None, None] / values)
-            rows = rates.argmax(axis=1)
-            rivals = (rates + doubt >= np.take_along_axis(rates - doubt, rows[:, None], axis=1)).sum(axis=1)
-            unclear = np.flatnonzero(~(values.min(axis=(1, 2)) > 2 * error) | (rivals != 1).any(axis=1))
+            # A step is clear if the lowest that the winner's rate can be is above the highest of any other.
+            highest = slopes + doubt
+            highest /= values - doubt
+            rows = highest.argmax(axis=1)
+            lowest = (slopes[each, rows, edge] - doubt[:, 0]) / (values[each, rows, 0] + doubt[:, 0])
+            highest[each, rows, edge] = -np.inf
+            unclear = np.flatnonzero(
+                ~((values > doubt).all(axis=(1, 2)) & (highest < lowest[:, None]).all(axis=(1, 2)))
+            )
         self._work += table.size + _EXACT_COST * len(unclear) * table[0].size
         if self._work > MAX_WORK:
             raise TooLargeError("the game has too many candidate supports to list every equilibrium")
@@ -95,7 +100,7 @@ class Polytope:
             exact, scales = self._exact(bases[unclear], slopes=True)
             labels[unclear[:, None], basic[unclear]] = exact[:, :, 0] == 0
             rows[unclear] = _exact_rows(exact, scales, basic[unclear], _indices(bases[unclear]))
-        return labels, np.take_along_axis(basic, rows, axis=1)
+        return labels, basic[each, rows]
 
     def _rounded(self, bases: Bools, *, slopes: bool) -> tuple[Floats, Floats]:
         """The dictionaries in floats, and a bound on the error of any entry of each."""
@@ -155,7 +160,7 @@ def _exact_rows(tables: Exact, scales: Exact, basic: Ints, nonbasic: Ints) -> In
 def _indices(masks: Bools) -> Ints:
     """Where each row is true, for rows that are true equally often."""
     starts: Ints = masks.shape[1] * np.arange(len(masks))[:, None]
-    return np.flatnonzero(masks).reshape(len(masks), -1) - starts
+    return masks.ravel().nonzero()[0].reshape(len(masks), -1) - starts
 
 
 def _packed(masks: Bools) -> Exact:

@@ -48,7 +48,7 @@ class Trigger:
     binding: Constraint | None
     punishments: tuple[Mixed | None, ...]
     strategy: Automaton
-    threats: str = "the most deterrent pure equilibrium of the stage game"
+    threats: str = "the most deterrent pure equilibrium"
     complete: bool = True
 
     def holds_at(self, discount: float) -> bool:
@@ -73,10 +73,10 @@ def critical_discount(game: RepeatedGame, *, time_limit: float | None = None) ->
             listed = extreme_equilibria(game.stage, time_limit=time_limit)
         except TooLargeError as error:
             raise TooLargeError(f"no pure equilibrium deters, and {error}; give a mixed one as punishment") from None
-        threats = "of the stage game, pure or mixed" if listed.complete else "that was found before time ran out"
+        threats = ", pure or mixed" if listed.complete else " that was found before time ran out"
         trigger = _Reversion(game, [each.strategies for each in listed]).best()
         trigger = trigger and replace(
-            trigger, threats=f"the most deterrent equilibrium {threats}", complete=listed.complete
+            trigger, threats=f"the most deterrent equilibrium{threats}", complete=listed.complete
         )
     if trigger is None:
         raise NotApplicableError("the stage game has no pure equilibrium to revert to; give a mixed one as punishment")

@@ -80,7 +80,7 @@ def compare(
     rows.append(_row("best profile", profiles, "exact", 0.0))
     rows.sort(key=lambda row: -np.inf if row["total"] is None else float(f"{row['total']:.9g}"))
     status = "optimal" if all(row["basis"] == "exact" for row in rows) else "time_limit"
-    notes.append("The best profile need be no equilibrium: it is the most that the players could share.")
+    notes.append("The best profile is the most that the players could share, whether or not it is an equilibrium.")
     return GameComparison(problem, status, rows, notes, perf_counter() - began)
 
 

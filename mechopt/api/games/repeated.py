@@ -9,6 +9,7 @@ import numpy as np
 from mechopt.api.games.stage import noting
 from mechopt.api.games.wording import MOST_ROWS, amounts, cut_short, profile
 from mechopt.formulations.arrays import Floats, Ints
+from mechopt.formulations.errors import NotApplicableError
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.base import Deadline
@@ -133,6 +134,8 @@ def solve(problem: RepeatedGame, solver: str | None = None, *, time_limit: float
             found = payoff_set(problem, time_limit=deadline.limit(0.5))
         with noting(notes, "No critical discount"):
             trigger = critical_discount(problem, time_limit=deadline.limit())
+        if found is None and trigger is None:
+            raise NotApplicableError(" ".join(notes))
     finished = (trigger is None or trigger.complete) and (found is None or found.converged)
     status, pure = "optimal" if finished else "time_limit", pure_equilibria(problem.stage)
     return RepeatedSolution(problem, status, trigger, found, pure, tuple(notes), perf_counter() - began)

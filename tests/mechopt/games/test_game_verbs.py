@@ -12,6 +12,7 @@ from mechopt.games import Automaton, BestNash, Game, GameModel, RepeatedGame
 from tests.support.games import CHICKEN, DILEMMA, PENNIES
 
 REPEATED = f'kind = "repeated-game"\npayoffs = {DILEMMA}\nactions = [["C", "D"], ["C", "D"]]\n'
+GIVING = 2 * np.indices((2, 2, 2)).sum(axis=0) - 3 * np.indices((2, 2, 2))
 FORGIVING = """
 [states.peace]
 play = ["C", "C"]
@@ -52,7 +53,7 @@ def test_solve_names_the_binding_constraint(cli):
         Game(np.zeros((2, 1, 1))),
         Game(np.random.default_rng(0).random((6, *[2] * 6))),
         RepeatedGame(PENNIES, discount=0.9, target=[0, 0]),
-        RepeatedGame(np.random.default_rng(0).random((3, 2, 2, 2)), discount=0.9),
+        RepeatedGame(GIVING, discount=0.9, target=[1, 1, 1]),
     ],
     ids=repr,
 )
@@ -89,6 +90,25 @@ def test_compare_orders_the_notions_of_equilibrium():
     assert list(totals.values()) == pytest.approx([9, 9, 28 / 3, 28 / 3, 10.5, 12])
     rows = {row["name"]: row["total"] for row in mo.compare(RepeatedGame(DILEMMA, discount=0.1, target=[0, 0])).rows}
     assert (rows["repeated: target, by trigger"], rows["repeated: best subgame-perfect"]) == (None, 6)
+
+
+def test_compare_adds_a_row_for_each_further_solver():
+    solvers = {"kindest to the first": BestNash(weights=[1, 0]), "floor": "MinMax"}
+    rows = {row["name"]: row["payoffs"] for row in mo.compare(Game(CHICKEN), solvers).rows}
+    assert (rows["kindest to the first"], rows["floor"]) == ([7, 2], [2, 2])
+    with pytest.raises(mo.InputError, match="trigger"):
+        mo.compare(RepeatedGame(DILEMMA, discount=0.5), "minmax")
+
+
+def test_a_repeated_game_with_nothing_to_find_is_refused():
+    with pytest.raises(mo.NotApplicableError, match=r"two players.*no target"):
+        mo.solve(RepeatedGame(GIVING, discount=0.9))
+
+
+def test_the_verdict_says_which_punishments_were_tried():
+    three = RepeatedGame(GIVING, discount=0.9, target=[1, 1, 1])
+    assert "most deterrent pure equilibrium" in repr(mo.solve(three))
+    assert "pure or mixed" in repr(mo.solve(RepeatedGame(DILEMMA, discount=0.9, target=[0, 1])))
 
 
 @pytest.mark.parametrize("scale", [1, 1e-9, 1e12])
@@ -189,7 +209,8 @@ def test_transitions_of_the_wrong_shape_are_explained():
         mo.verify(RepeatedGame(DILEMMA, discount=0.5), Automaton([[0, 0]], [[0, 0]]))
 
 
-def test_a_repeated_game_loads_no_solver_library():
-    code = "import sys, mechopt as mo; mo.solve(mo.load_problem('price-war')); print(*sys.modules)"
+def test_small_games_load_no_solver_library():
+    solving = "[mo.solve(mo.load_problem(name)) for name in ('junction', 'price-war')]"
+    code = f"import sys, mechopt as mo; mo.games.Game; {solving}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"scipy", "highspy", "pyomo", "matplotlib", "pandas"} & set(loaded)

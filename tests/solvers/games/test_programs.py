@@ -68,6 +68,19 @@ def test_linear_programs_match_their_definitions(seed, method, monkeypatch):
         assert (own @ found.punishment.ravel()).max() == pytest.approx(found.value, abs=1e-9)
 
 
+def test_players_who_cannot_affect_their_own_payoffs_obey_anything():
+    gifts = np.tile(np.arange(6.0), (6, 1))
+    assert BestCorrelated().solve(Game([gifts, gifts.T])).payoffs.tolist() == [5, 5]
+
+
+def test_the_tableau_alone_solves_large_games_full_of_ties(monkeypatch):
+    monkeypatch.setattr(zero_sum, "_by_highs", None)
+    assert minmax(Game([np.eye(60), -np.eye(60)]))[0].value == pytest.approx(1 / 60)
+    troops = np.array([split for split in product(range(13), repeat=3) if sum(split) == 12])
+    blotto = np.sign(troops[:, None] - troops).sum(axis=2)
+    assert [each.value for each in minmax(Game([blotto, -blotto]))] == pytest.approx([0, 0], abs=1e-12)
+
+
 @pytest.mark.parametrize("large", [1e3, 1e9, 1e15])
 def test_minmax_with_one_huge_payoff(large):
     own = np.array([[2, -large], [0, 1]])

@@ -79,7 +79,9 @@ def test_the_trigger_passes_the_check_at_just_the_discounts_that_it_claims(monit
             signals = rng.dirichlet([1, 1, 1], shape)
             signals[settings["target"]] = [0.9, 0.08, 0.02]
             settings |= {"signals": signals, "alarms": [1, 2]}
-        if (found := mo.solve(RepeatedGame(payoffs, discount=0, **settings)).trigger) is None:
+        try:
+            found = trigger(payoffs, **settings)
+        except mo.NotApplicableError:  # Three players may have no pure equilibrium to revert to.
             continue
         edges = [edge for edge in (found.critical_discount, found.highest_discount) if edge and edge < 0.999]
         interior += bool(found.critical_discount)
