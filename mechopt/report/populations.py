@@ -74,7 +74,10 @@ def over_time(game: EvolutionaryGame) -> Figure:
     times, (shares,) = paths(game)
     payoffs = game.shown_payoffs(shares)
     count = min(_MOST_PANELS, len(game.populations))
-    figure = captioned("Shares and payoffs under the replicator dynamics.", max(5.5, 1 + 2.9 * count), 5.8)
+    caption = "Shares and payoffs under the replicator dynamics."
+    if game.available.shape[1] > len(PALETTE):
+        caption += f" Each population shows the {len(PALETTE)} strategies that end largest."
+    figure = captioned(caption, max(5.5, 1 + 2.9 * count), 5.8)
     grid = figure.subplots(2, count, sharex=True, squeeze=False)
     for population, (top, bottom) in enumerate(grid.T):
         names = game.strategies[population]

@@ -63,7 +63,8 @@ class Flow:
     def _begin(self, clock: float, logs: Floats) -> None:
         from scipy.integrate import DOP853, LSODA
 
-        problem: Any = self.field.equation(), clock, logs.ravel(), self._end
+        first: Any = logs.ravel()
+        problem = self.field.equation(), clock, first, self._end
         band, errors = _settings(self.field, self._accuracy)
         self._solver: Any = (
             LSODA(*problem, lband=band, uband=band, **errors) if band < _WIDEST_BAND else DOP853(*problem, **errors)

@@ -50,8 +50,9 @@ def rest_points(game: EvolutionaryGame, *, seed: int = 0, time_limit: float | No
     if isinstance(game, GroupGame) and game.accuracy.slope == 0:
         linear = game.accuracy.intercept - np.diag(game.users * game.cost_per_user)
         game = MatrixGame(linear, adaptation_rate=game.adaptation_rate)
+    caveats: list[str] = []
     if isinstance(game, GroupGame):
-        points, caveats = group_equilibria(game), []
+        points = group_equilibria(game)
     elif isinstance(game, MatrixGame):
         points, caveats = _by_equations(game, Deadline(time_limit))
     else:

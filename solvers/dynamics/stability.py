@@ -78,7 +78,7 @@ def classify_each(game: EvolutionaryGame, states: Floats) -> list[RestPoint]:
     unused = game.available & (states == 0)
     off_face = (np.sign(advantages) * (np.abs(advantages) > slack[..., None]))[unused].reshape(count, -1)
     invasions = (rates[:, None] * advantages)[unused].reshape(count, -1)
-    gaps, nash = advantages.max(axis=(1, 2)).clip(min=0), (advantages <= slack[..., None]).all(axis=(1, 2))
+    gaps, nash = advantages.max(axis=(1, 2)).clip(min=0), (advantages.max(axis=2) - slack).max(axis=1) <= 0
     labels, spectra = map(label, np.hstack([on_face, off_face])), np.sort_complex(np.hstack([eigenvalues, invasions]))
     return list(map(RestPoint, states, game.shown_payoffs(states), gaps.tolist(), nash.tolist(), labels, spectra))
 
