@@ -32,7 +32,8 @@ def as_prior(distribution: Any) -> Prior:
         raise InputError("the distribution's parameters are outside their valid range")
     if hasattr(family, "xk"):
         return Finite(family.xk + (low - family.xk.min()), family.pk)
-    if hasattr(distribution, "pmf") and distribution.pmf(distribution.median()) > 0:
+    # SciPy's newer classes have both a pmf and a pdf. The older ones may search for a median without end.
+    if hasattr(distribution, "pmf") and (not hasattr(distribution, "pdf") or distribution.pmf(distribution.median())):
         return _on_integers(distribution, inverse_survival, low, high)
     if getattr(family, "name", "") == "uniform" and low >= 0:
         return uniform(low, high)
