@@ -91,6 +91,7 @@ def test_counts_names_bars_and_the_tolerated_loss(load):
         (BOOK, "side,quantity,price\nbuy,1,\n", "row 2.*empty"),
         (BOOK, "side,quantity,price,all_or_nothing\nbuy,1,2,perhaps\n", "neither yes nor no"),
         (BOOK + 'buy = "x"\nsell = "X"', "side,quantity,price\nx,1,2\n", "both"),
+        ('kind = "order-book"\nbid = [{quantity = 1, price = 2}]', "", "did you mean 'bids'"),
         (BOOK + "bids = []", "", "not both"),
         ('kind = "order-book"\nbids = []', "", "number of orders"),
         ('kind = "order-book"\nbids = [{quantity = 1, price = inf}]', "", "finite"),

@@ -99,12 +99,13 @@ class Decision(Result):
 
     def page(self) -> Page:
         log = self.problem
-        header = ["policy", "reserve", "paid", "unsold", "gain", "gain %", f"{self._confidence} interval", "basis"]
+        unit = "reserve / appraisal" if log.appraised else "reserve"
+        header = ["policy", unit, "paid", "unsold", "gain", "gain %", f"{self._confidence} interval", "basis"]
         rows = []
         for name, policy, basis in self._policies():
             reserve = "existing" if log.has_reserves else "none"
             if policy.reserve is not None:
-                reserve = level(log, policy.reserve).removesuffix(" appraisal")
+                reserve = level(log, policy.reserve).removesuffix(" x appraisal")
             gains = [money(policy.gain.value), percent(policy.share.value), _span(policy.share)]
             gains = ["", "", ""] if name == "baseline" else gains
             rows.append([name, reserve, money(policy.payments), f"{policy.unsold:.1%}", *gains, basis])
@@ -144,6 +145,8 @@ class Decision(Result):
             f"Each of {self.search.folds} folds scores a reserve chosen without it. The interval is a bootstrap over "
             "auctions and covers sampling error only, not a wrong assumption."
         )
+        if self.finding.naive is not None:
+            method += " Taking bids as values would choose another reserve, whose row is scored the same way."
         return [assumptions(self.problem, self.finding), method, *cautions(self.problem, self.finding)]
 
 

@@ -116,7 +116,7 @@ class BookSolution(Result, Clearing):
             shown = shown[np.lexsort((shown, book.prices[shown]))]
             notes.append(f"These are the {_MOST_SHOWN} orders nearest the margin; --out writes them all.")
         header = ["order", "side", "quantity", "limit", "filled", "pays"]
-        return Page(book.name, summary, header, list(map(self._line, shown)), notes, ["side"])
+        return Page(book.name, summary, header, list(map(self._line, shown.tolist())), notes, ["side"])
 
     def _line(self, order: int) -> list[str]:
         book = self.problem

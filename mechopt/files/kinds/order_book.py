@@ -41,6 +41,8 @@ class _FileTable(ProblemSchema):
     where: dict[str, Any] = {}
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
+    bids: None = None  # Named so that a misspelling of either is recognised.
+    offers: None = None
 
 
 def read(document: dict[str, Any], path: Path) -> OrderBook:
