@@ -54,6 +54,8 @@ def run_on_file(
     if mechanism.items > 1:
         what = "Executors, with the base station last," if offloads else "Items"
         notes.append(f"{what} were read in this order: {printable(', '.join(sheet.item_names))}.")
+    if (sheet.bidders != sheet.bidders[0]).any():
+        notes.append("The bidders differ between auctions, so each auction's were seated in the order of their rows.")
     bids, budgets = sheet.bids, sheet.budgets
     with located(path):
         if round_down:

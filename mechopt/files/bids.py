@@ -58,9 +58,10 @@ def reports_in(table: Table, items: int, *, tasks: bool, names: list[str] | None
         names = _in_item_order([name for name in names if name not in station[-1:]]) + station[-1:]
     if len(names) != items:
         wanted = f"{items} {'executor' if tasks else 'item'}{'s' * (items > 1)}"
+        found = ", ".join(map(repr, names)) or "none"
         raise InputError(
-            f"{table.path}: there must be a column of bids for each of {wanted}, but besides auction, bidder, "
-            f"{', '.join(optional)} the columns are {', '.join(map(repr, names)) or 'none':.200}"
+            f"{table.path}: there must be a column of bids for each of {wanted}, and no others but auction, bidder, "
+            f"{', '.join(optional)}; the header above row {table.grid.rows[0]} has {found:.200}"
         )
     numbers = table.numbers([*names, *extras])
     known: dict[str, Any] = dict(zip(extras, numbers[:, items:].T, strict=True))

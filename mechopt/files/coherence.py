@@ -59,7 +59,7 @@ def _passes_trial(kind: str, mechanism: Any) -> bool:
     shape = len(_TRIAL_SCALES), mechanism.bidders, mechanism.items
     spread = np.arange(1, np.prod(shape) + 1).reshape(shape) * 0.618 % 1
     bids = spread * _TRIAL_SCALES[:, None, None]
-    tasks = {"frequency_ghz": spread[..., 0], "task_mb": 1.0} if kind.startswith("offloading") else {}
+    tasks = {"frequency_ghz": spread[..., 0], "task_mb": bids[..., 0]} if kind.startswith("offloading") else {}
     try:
         allocation, payments = mechanism(bids, bids[::-1, :, 0], **tasks)
     except InputError as refusal:

@@ -90,7 +90,7 @@ def _blocks(path: Path, encoding: str) -> Iterator[str]:
                     raise TooLargeError(f"a table may have {MAX_CHARACTERS:,} characters, and a line {MAX_LINE:,}")
                 if "\0" in text:
                     raise InputError('holds zero bytes; it is damaged, or needs its encoding (encoding = "utf-16")')
-                yield text
+                yield unicodedata.normalize("NFC", text)  # A name is the same however its accents are stored.
     except UnicodeError:
         raise InputError(
             f'is not {encoding} text; name its encoding (such as encoding = "cp1252" or "utf-16", or --encoding)'

@@ -1,5 +1,6 @@
 """Finding the module that serves a word, such as a kind of problem, without importing the others."""
 
+from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 from types import ModuleType
@@ -7,6 +8,7 @@ from types import ModuleType
 from mechopt.formulations.errors import require_choice
 
 
+@cache
 def words_in(package: str) -> list[str]:
     return [module.name.replace("_", "-") for module in iter_modules(import_module(package).__path__)]
 

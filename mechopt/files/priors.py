@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import ConfigDict
 
 from mechopt.files.schema import Schema, parsed
+from mechopt.formulations.arrays import amounts
 from mechopt.formulations.errors import InputError, located, require_choice, suggestion
 from mechopt.formulations.priors.building import Prior, as_prior, levels, mixture
 from mechopt.formulations.priors.continuous import uniform
@@ -102,6 +103,8 @@ def _named(table: _NamedTable) -> Prior:
     for key, number in given.items():
         if type(number) not in (int, float) or number != number or (type(number) is int and abs(number) >= 2**63):
             raise InputError(f"{key} must be a number, not {number!r:.60}")
+        if key in ("loc", "scale"):
+            amounts(key, number, signed=True)
     if name == "uniform" and not {"loc", "scale"} & set(given):
         _require_keys(given, ["low", "high"], [])
         return uniform(**given)

@@ -76,7 +76,7 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def _require_sane(table: dict[str, Any] | list[Any], depth: int) -> None:
-    """TOML allows what no reader could use: nesting without end, and text that cannot be a file's name."""
+    """TOML allows what no reader could use: endless nesting, numbers beyond a float, and zero bytes in a name."""
     if depth == 0:
         raise TooLargeError(f"tables and lists may be nested at most {MAX_DEPTH} deep")
     for part in table.values() if isinstance(table, dict) else table:
@@ -84,3 +84,5 @@ def _require_sane(table: dict[str, Any] | list[Any], depth: int) -> None:
             _require_sane(part, depth - 1)
         elif isinstance(part, str) and "\0" in part:
             raise InputError(f"the text {part!r:.60} holds a zero byte")
+        elif isinstance(part, int) and part.bit_length() > 1000:
+            raise TooLargeError("a whole number has more than 300 digits")

@@ -162,7 +162,7 @@ class Table:
 
 
 def _cell_key(cell: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", cell).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", cell).split()).casefold().rstrip(".")
 
 
 def read_table(

@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mechopt as mo
+from mechopt.api.run import run_on_file
 from mechopt.files import delimited, numerals
+from mechopt.files.bids import read_bids
 from mechopt.files.column import Column
 from mechopt.files.tables import read_table, write_csv
 from tests.support.problems import ROOT
@@ -55,6 +57,7 @@ def test_other_spellings(table):
         ('id,bid\n1,"5\n6"\n', "not a number"),
         ('id,note,bid\n1,"big,5\n2,fine,6\n3,"small,7\n', "row 2: a quotation mark is left open"),
         ('id,bid\n1,5\n"2,6\n3,7\n', "quotation mark is left open"),
+        ('bid,note\n5,"big\n6,fine\n', "row 2: a quotation mark is left open"),
         ("id,bid\n1,5\x006\n", "zero bytes"),
         ("id,bid\n1,5\n".encode("utf-16"), "utf-16"),
         ("Sales, March, north, final, v2\nid;bids\n1;5\n", "did you mean 'bids'"),
@@ -67,6 +70,20 @@ def test_what_could_be_misread_is_refused(table, text, message):
 
 def test_a_cell_may_span_lines(table):
     assert table('id,note,bid\n1,"red, large\nused",5\n2,,6\n').numbers(["bid"]).ravel().tolist() == [5, 6]
+
+
+def test_bidders_keep_their_seats_however_their_accents_are_stored(tmp_path):
+    (tmp_path / "bids.csv").write_bytes("bidder,lamp\nZo\u00eb,1\nbob,2\nbob,4\nZoe\u0308,3\n".encode())
+    assert read_bids(tmp_path / "bids.csv", 2, 1, None, "utf-8").bids.ravel().tolist() == [1, 2, 3, 4]
+
+
+def test_run_says_when_bidders_are_seated_by_row(tmp_path):
+    mechanism = mo.load_mechanism(ROOT / "tests" / "fixtures" / "scores.safetensors")
+    for third, noted in (("ann", False), ("Anne", True)):
+        (tmp_path / "bids.csv").write_text(f"bidder,a,b\nann,1,1\nbob,2,2\nbob,4,4\n{third},3,3\n")
+        clearing = run_on_file(mechanism, tmp_path / "bids.csv", False, 0, None, "utf-8")
+        assert clearing.to_dict()["bidders"][1] == (["bob", third] if noted else [third, "bob"])
+        assert any("order of their rows" in note for note in clearing.notes) == noted
 
 
 def test_pieces_join_up(table, monkeypatch):
@@ -97,6 +114,7 @@ SHOPS = "Shop;hour;code;bid\nNorth  End;1;12345678901234567891;1\nnorth end;2,0;
     [
         ({}, [1, 2, 3]),
         ({"shop": " NORTH END"}, [1, 2]),
+        ({"shop": "south."}, [3]),
         ({"hour": 2}, [2, 3]),
         ({"hour": ["1.0", 2], "shop": ["south"]}, [3]),
         ({"code": 12345678901234567892}, [2]),

@@ -7,13 +7,13 @@ from mechopt.files.priors import PriorReader
 from mechopt.files.schema import ProblemSchema, Schema, parsed
 from mechopt.formulations.auction.bidder import Bidder
 from mechopt.formulations.auction.problem import Auction, Demand
-from mechopt.formulations.errors import InputError, located
+from mechopt.formulations.errors import located
 
 
 class _AuctionTable(ProblemSchema):
     items: int
     demand: str = "additive"
-    costs: Any = 0.0
+    costs: float | list[float] = 0.0
     subsidies: bool = False
     bidders: list[dict[str, Any]] = []
     prior: dict[str, Any] | None = None
@@ -34,8 +34,6 @@ def read(document: dict[str, Any], path: Path) -> Auction:
             values = reader.field("values", bidder.values)
             budget = reader.field("budget", bidder.budget, or_number=True)
             bidders.append(Bidder(values, budget=budget, count=bidder.count))
-    if isinstance(table.costs, bool | str):
-        raise InputError("costs must be a number or a list of numbers")
     demand: Demand = table.demand.lower()  # type: ignore[assignment]  # Auction checks it.
     return Auction(
         bidders,

@@ -28,10 +28,10 @@ class _GroupTable(_RequesterTable):
 class _OffloadingTable(ProblemSchema, _RequesterTable):
     requesters: Any
     collaborators: int
-    collaborator_ghz: Any
+    collaborator_ghz: float | list[float]
     base_station_ghz: float
-    energy_price: Any
-    capacitance: Any
+    energy_price: float | list[float]
+    capacitance: float | list[float]
 
 
 class _PastBidsTable(Schema):
@@ -49,12 +49,15 @@ def read(document: dict[str, Any], path: Path) -> Offloading:
     for position, entry in enumerate(_groups(table)):
         with located(f"requesters[{position}]") if isinstance(table.requesters, list) else nullcontext():
             requesters.append(_requester(parsed(_GroupTable, shared | entry), table.collaborators + 1, reader))
-    executors = {name: getattr(table, name) for name in ("collaborator_ghz", "energy_price", "capacitance")}
-    for name, numbers in executors.items():
-        if not all(type(number) in (int, float) for number in (numbers if isinstance(numbers, list) else [numbers])):
-            raise InputError(f"{name} must be a number or a list of numbers, not {numbers!r:.60}")
-    sizes = {"collaborators": table.collaborators, "base_station_ghz": table.base_station_ghz}
-    return Offloading(requesters, **executors, **sizes, name=table.name or path.stem)  # type: ignore[arg-type]
+    return Offloading(
+        requesters,
+        collaborators=table.collaborators,
+        collaborator_ghz=table.collaborator_ghz,
+        base_station_ghz=table.base_station_ghz,
+        energy_price=table.energy_price,
+        capacitance=table.capacitance,
+        name=table.name or path.stem,
+    )
 
 
 def _groups(table: _OffloadingTable) -> list[dict[str, Any]]:
@@ -77,29 +80,28 @@ def _requester(group: _GroupTable, executors: int, reader: PriorReader) -> Reque
     if group.past_bids is None:
         reach = 1.0 if group.reach is None else group.reach
         return Requester(reader.field("values", group.values), reach=reach, count=group.count, **traits)
-
-    from mechopt.files.bids import reports_in
-    from mechopt.files.tables import read_table
-
+    fixed = {name: trait for name, trait in traits.items() if trait is not None}
     with located("past_bids"):
-        source = parsed(_PastBidsTable, group.past_bids)
-        path, fixed = reader.folder / source.file, {name: value for name, value in traits.items() if value is not None}
-        if (
-            group.values is not None
-            or group.reach is not None
-            or not all(type(v) in (int, float) for v in fixed.values())
-        ):
+        if (group.values, group.reach) != (None, None) or not all(type(v) in (int, float) for v in fixed.values()):
             raise InputError(
                 "the file takes the place of every prior; only a number may stand in for one of its columns"
             )
-        table = read_table(
-            path, source.columns or (), width=executors, decimal=source.decimal, encoding=source.encoding
-        )
-        rows = reports_in(table, executors, tasks=True, names=source.columns)
-        known = rows.tasks | ({"budget": rows.budgets} if rows.budgets is not None else {})
-        if twice := sorted(set(known) & set(fixed)):
-            raise InputError(f"{twice[0]} is both a column of {source.file} and a key of the problem")
-        known |= fixed
-        if missing := [name for name in ("frequency_ghz", "task_mb") if name not in known]:
-            raise InputError(f"{source.file} has no column {missing[0]!r}, and the problem gives no number for it")
-        return Requester.from_past_bids(rows.bids, budgets=known.pop("budget", None), count=group.count, **known)
+        return _from_past_bids(parsed(_PastBidsTable, group.past_bids), reader.folder, executors, fixed, group.count)
+
+
+def _from_past_bids(
+    source: _PastBidsTable, folder: Path, executors: int, fixed: dict[str, Any], count: int
+) -> Requester:
+    from mechopt.files.bids import reports_in
+    from mechopt.files.tables import read_table
+
+    path, names = folder / source.file, source.columns
+    table = read_table(path, names or (), width=executors, decimal=source.decimal, encoding=source.encoding)
+    rows = reports_in(table, executors, tasks=True, names=names)
+    known = rows.tasks | ({"budget": rows.budgets} if rows.budgets is not None else {})
+    if twice := sorted(set(known) & set(fixed)):
+        raise InputError(f"{twice[0]} is both a column of {source.file} and a key of the problem")
+    known |= fixed
+    if missing := [name for name in ("frequency_ghz", "task_mb") if name not in known]:
+        raise InputError(f"{source.file} has no column {missing[0]!r}, and the problem gives no number for it")
+    return Requester.from_past_bids(rows.bids, budgets=known.pop("budget", None), count=count, **known)

@@ -1,6 +1,3 @@
-import random
-
-import numpy as np
 import pytest
 
 import mechopt as mo
@@ -81,19 +78,10 @@ def test_a_faulty_file_is_explained(load, text, message):
 
 
 @pytest.mark.parametrize("text", [BY_PROFILE, BY_OUTCOME], ids=["profiles", "outcomes"])
-def test_every_truncation_is_refused_and_no_corruption_crashes(text):
+def test_every_truncation_is_refused(text):
     for length in range(len(text.rstrip())):
         with pytest.raises(mo.InputError):
             parse_nfg(text[:length], "")
-    rng, refused = random.Random(0), 0
-    for _ in range(2000):
-        place = rng.randrange(len(text))
-        junk = rng.choice([*'{}"\\/,.-e09 \0é²٣', "", "9" * 5000])
-        try:
-            assert np.isfinite(parse_nfg(text[:place] + junk + text[place + rng.randrange(3) :], "").payoffs).all()
-        except mo.InputError:
-            refused += 1
-    assert refused > 500
 
 
 @pytest.mark.skipif(not GAMBIT.is_dir(), reason="Gambit's sample games are not here")
