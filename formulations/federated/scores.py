@@ -102,7 +102,8 @@ class Scorer:
         failures = np.logical_or.accumulate(np.vstack([failed > 0, known & (quality <= 0)]))
         self._memory = np.vstack([faded, events[-1], failures[-1]])
 
-        faults, wage = [~reported, quality <= 0, failures[:-1] & rule.permanent], np.zeros_like(metric)
+        faults = [~reported, quality <= 0, failures[:-1] & rule.permanent]
+        wage: Floats | float = 0.0
         if self._terms is not None:
             quote = self._terms.quote(held, metric.clip(0))
             faults, wage = [*faults, ~quote.accepted, ~quote.affordable], quote.wage

@@ -153,7 +153,8 @@ def solve(problem: RoundLog, solver: str | Scoring | None = None, *, time_limit:
 def compare(
     problem: RoundLog, *, solvers: Mapping[str, str | Scoring] | None = None, time_limit: float | None = None
 ) -> ExactComparison:
-    deadline, rules, rows = Deadline(time_limit), {name: name for name in _VARIANTS} | dict(solvers or {}), []
+    deadline, rules = Deadline(time_limit), {name: name for name in _VARIANTS} | dict(solvers or {})
+    rows: list[dict[str, Any]] = []
     for done, (name, rule) in enumerate(rules.items()):
         payroll = solve(problem, rule, time_limit=deadline.limit(1 / (len(rules) - done)))
         rows.append({"name": name, "rounds": len(payroll.scores.pay)} | payroll.totals())
