@@ -99,7 +99,7 @@ class Automaton:
                         raise InputError(
                             f"a rule must lead to a state, or a dict of probabilities, not {outcome!r:.60}"
                         )
-                    lottery = outcome if isinstance(outcome, Mapping) else {outcome: 1}
+                    lottery: Any = outcome if isinstance(outcome, Mapping) else {outcome: 1}
                     successors += [places[to] if to in places else position("state", to, self.states) for to in lottery]
                     chances.append(probabilities("a lottery", list(lottery.values()), (max(1, len(lottery)),)))
                     starts.append(len(successors))

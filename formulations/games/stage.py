@@ -98,7 +98,7 @@ class Game(Problem):
 
     def at(self, profile: Sequence[int]) -> Floats:
         """Each player's payoff at a profile."""
-        return self.payoffs[:, *profile]
+        return np.array([own[tuple(profile)] for own in self.payoffs])
 
     def restricted(self, kept: Sequence[Ints]) -> "Game":
         """The unnamed game in which each player has only the actions `kept`."""

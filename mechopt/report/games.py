@@ -46,7 +46,7 @@ def payoff_set_figure(game: RepeatedGame, found: PayoffSet, pure_equilibria: Int
         axes.fill(*vertices.T, facecolor=(BLUE, 0.35), edgecolor=BLUE, linewidth=1.6, label=label, zorder=2)
         axes.plot(*vertices.T, "o", color=BLUE, markersize=3.5 if len(vertices) > 2 else 9)
     else:
-        axes.set_title("No equilibrium in pure actions")
+        axes.set_title("No subgame-perfect equilibrium in pure actions")
     if len(pure_equilibria):
         nash = np.unique(stage.payoffs[:, *pure_equilibria.T], axis=1)
         axes.plot(*nash, "o", color=RED, markersize=5, label="pure stage equilibria")
@@ -79,9 +79,10 @@ def _plane(game: Game, caption: str) -> tuple[Figure, Axes]:
 def _zoom(axes: Axes, region: Floats) -> None:
     """Payoffs far from the region, such as ruinous losses, would squeeze it into a corner."""
     low, high, spans = region.min(axis=0), region.max(axis=0), np.ptp(region, axis=0)
-    for player, (view, show) in enumerate([(axes.get_xlim(), axes.set_xlim), (axes.get_ylim(), axes.set_ylim)]):
-        if 0 < spans[player] < 0.4 * (view[1] - view[0]):
-            show(low[player] - 0.3 * spans[player], high[player] + 0.1 * spans[player])
+    views = np.array([axes.get_xlim(), axes.get_ylim()])
+    squeezed = (spans > 0) & (spans < 0.4 * np.ptp(views, axis=1))
+    views[squeezed] = np.column_stack([low - 0.3 * spans, high + 0.1 * spans])[squeezed]
+    axes.set(xlim=views[0], ylim=views[1])
 
 
 def _mark_minmax(axes: Axes, values: Floats, label: str) -> None:

@@ -57,7 +57,7 @@ def _rounded_lottery(payoffs: Floats, weights: Floats, deadline: Deadline) -> Fl
 
     program = correlated_program(payoffs, weights)
     if len(program.rows) == 1:  # Nobody's action affects their own payoff.
-        return np.eye(1, len(program.objective), int(program.objective.argmax()))[0]
+        return np.eye(1, len(program.objective), int(program.objective.argmax())).ravel()
     total, obedience = program.rows
     session, added = Session(replace(program, rows=(total,))), np.zeros(0, dtype=int)
     while (answer := optimum(session, deadline)) is not None:

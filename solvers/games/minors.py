@@ -78,7 +78,8 @@ def _levels(payoffs: Floats) -> Iterator[_Level]:
     losses = np.ldexp((low + high) / 2 - payoffs, exponent)
     noise = 4 * ROUNDING * (1 + ldexp(max(high, -low), exponent))
     losses = np.concatenate([losses, -losses])
-    minors, error = np.ones((height, 1)), 0.0
+    minors: Floats = np.ones((height, 1))
+    error = 0.0
     signs = np.ones((height, 1), dtype=np.int8)
     for size in range(1, min(height, width) + 1):
         rows, columns = _subsets(height, size), _subsets(width, size)

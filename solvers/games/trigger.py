@@ -129,7 +129,7 @@ class _Reversion:
         ceilings: list[tuple[float, Constraint]] = []
         for player, threat in chosen.items():
             loss = float(excess(self.promised[player], self.payoffs[threat, player]))
-            false_alarm = 0.0 if self.game.signals is None else self.detection[player][self.target[player]]
+            false_alarm: Any = 0.0 if self.game.signals is None else self.detection[player][self.target[player]]
             for action, (gain, chance) in enumerate(zip(self.gains[player], self.detection[player], strict=True)):
                 constraint = Constraint(player, action, float(gain), float(chance), loss)
                 deterrent = excess(chance, false_alarm) * loss - false_alarm * gain
