@@ -26,7 +26,7 @@ _HOMES = {
     "formulations.priors.building": "levels mixture",
     "formulations.priors.continuous": "uniform",
     "formulations.priors.finite": "Finite samples",
-    "report.terminal": "show_progress",
+    "report.progress": "show_progress",
     "solvers.audit.witness": "Witness",
     "solvers.exact.solver": "Exact",
     "solvers.learned.learners": "BoostedAffine Learned MyersonNet RochetNet Tariffs",
@@ -76,7 +76,7 @@ if TYPE_CHECKING:
     from mechopt.formulations.priors.continuous import uniform as uniform
     from mechopt.formulations.priors.finite import Finite as Finite
     from mechopt.formulations.priors.finite import samples as samples
-    from mechopt.report.terminal import show_progress as show_progress
+    from mechopt.report.progress import show_progress as show_progress
     from mechopt.solvers.audit.witness import Witness as Witness
     from mechopt.solvers.exact.solver import Exact as Exact
     from mechopt.solvers.learned.learners import BoostedAffine as BoostedAffine

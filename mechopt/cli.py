@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs only when it runs."""
 
+import atexit
+import gc
 import json
 import sys
 from collections.abc import Callable
@@ -66,13 +68,9 @@ def _given(command: Callable[..., None], arguments: dict[str, Any], *extra: str)
 
 def _deliver(work: Callable[[], R], as_json: bool, report: Path | None = None, out: Path | None = None) -> R:
     """Run a verb, print its result, and store it as a `report` and at `out`."""
-    from rich.console import Console
-
-    from mechopt.report.terminal import show, show_progress
-
     if report is not None:
         require_writable(report)
-    with redirect_stdout(sys.stderr), show_progress():  # A user's mechanism may print.
+    with redirect_stdout(sys.stderr), mo.show_progress():  # A user's mechanism may print.
         result = work()
     try:
         with redirect_stdout(sys.stderr):
@@ -84,6 +82,10 @@ def _deliver(work: Callable[[], R], as_json: bool, report: Path | None = None, o
         if as_json:
             typer.echo(json.dumps(_finite(result.to_dict())))
         else:
+            from rich.console import Console
+
+            from mechopt.report.terminal import show
+
             show(result.page(), Console(width=None if sys.stdout.isatty() else 120))
     return result
 
@@ -296,6 +298,8 @@ def examples(
 def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may have no letter for a user's name.
+    gc.set_threshold(50_000)  # Collections during imports would take a tenth of a short command.
+    atexit.register(gc.freeze)  # So would the last one.
     try:
         app()
     except mo.MechoptError as error:

@@ -40,6 +40,11 @@ class DesignSpace:
         self._lotteries, self._capacity = self._base_station()
         self.column_count = self.folding.column_count + sum(map(len, self._lotteries))
 
+    @property
+    def separable(self) -> bool:
+        """Whether supply is all that links one profile of rivals to another."""
+        return self.rules.ic == "dsic" and not self.rules.interim and not self._capacity
+
     def matrix(self, rows: Ints, cells: Ints, per_share: Floats | float, per_utility: Floats | float) -> csr_array:
         """Row `rows[e]` gains `per_share[e] . x + per_utility[e] * u` of `cells[e]`. The arguments broadcast."""
         folding, items = self.folding, self.problem.items

@@ -11,7 +11,6 @@ from math import factorial, prod
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.auction.bidder import Types
@@ -147,6 +146,8 @@ def _orbits(moves: list[Ints], order: Ints) -> tuple[Ints, Ints]:
     count = len(order)
     labels: Ints = np.arange(count)
     if moves:
+        from scipy.sparse.csgraph import connected_components
+
         targets = np.column_stack(moves).ravel().astype(np.int32)
         starts = np.arange(0, len(targets) + 1, len(moves), dtype=np.int32)
         _, labels = connected_components(csr_array((np.ones(len(targets)), targets, starts), shape=(count, count)))

@@ -28,11 +28,13 @@ class Truthfulness:
         """Lies that lower the report by one step."""
         return concatenate([group.rows(*group.small_lies()) for group in self._groups])
 
-    def violated_rows(self, point: Floats, tolerance: float) -> tuple[Rows, float]:
-        """Rows for each truth's most telling lies at `point`, and the largest gain from any lie."""
+    def violated_rows(self, point: Floats, tolerance: float) -> tuple[list[Rows], float]:
+        """Blocks of each truth's most telling lies at `point`, and the largest gain from any lie."""
         found = [group.best_lies(point, tolerance) for group in self._groups]
-        rows = [group.rows(truths, lies) for group, (truths, lies, _) in zip(self._groups, found, strict=True)]
-        return concatenate(rows), max(gain for _, _, gain in found)
+        pairs = zip(self._groups, found, strict=True)
+        return [group.rows(truths, lies) for group, (truths, lies, _) in pairs if len(truths)], max(
+            gain for _, _, gain in found
+        )
 
 
 class _GroupLies:

@@ -54,6 +54,8 @@ class Rows:
 
 def concatenate(blocks: Sequence[Rows]) -> Rows:
     """Blocks of one kind as a single block."""
+    if len(blocks) == 1:
+        return blocks[0]
     return Rows(
         blocks[0].name,
         np.concatenate([block.labels for block in blocks]),

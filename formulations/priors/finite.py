@@ -68,7 +68,7 @@ class Finite:
         return self is other or (
             isinstance(other, Finite)
             and np.array_equal(self.support, other.support)
-            and np.allclose(self.probabilities, other.probabilities, rtol=1e-13, atol=0)
+            and bool((np.abs(self.probabilities - other.probabilities) <= 1e-13 * other.probabilities).all())
         )
 
     def __hash__(self) -> int:

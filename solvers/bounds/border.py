@@ -49,7 +49,7 @@ def border_ceiling(problem: Auction, rules: Rules, deadline: Deadline) -> Ceilin
             if run.point is None or not run.finished:
                 break
             added = (
-                session.program.missing(truthfulness.violated_rows(run.point, 2 * FEASIBILITY)[0]),
+                *map(session.program.missing, truthfulness.violated_rows(run.point, 2 * FEASIBILITY)[0]),
                 cuts.violated(space.outcomes(run.point)[0]),
             )
             settled = not any(map(len, added))

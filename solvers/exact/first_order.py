@@ -20,8 +20,8 @@ STALLED_GAP = 1e-5
 # The simplex method slows with the number of types far more than with that of profiles.
 _LEAST_COLUMNS, _LEAST_SIZE = 20_000, 1e8
 _FIRST_STEPS, _GROWTH, _MOST_STEPS = 100, 1.15, 1_000
-# The method has stalled after this many times the steps that reached STALLED_GAP, unless those were cheap.
-_PATIENCE, _CHEAP_WORK = 2.5, 1e9
+# Below STALLED_GAP, each further digit must come within this factor of the steps so far, unless steps are cheap.
+_PATIENCE, _CHEAP_WORK = 1.4, 1e9
 _MOST_STEPS_IN_ALL = 100_000
 # Neighbouring types' utilities differ by a small step in value times a share, so their errors are smaller.
 _UTILITY_SIZE = 0.07
@@ -31,24 +31,25 @@ _SHARE_BEFORE_REPAIR, _LEAST_SECONDS = 0.5, 0.5
 
 
 def suits(space: DesignSpace) -> bool:
-    """Whether only supply links the contexts, and the LP is large enough for this method to beat the simplex."""
-    rules, columns = space.rules, space.column_count
-    separable = rules.ic == "dsic" and not rules.interim and columns == space.folding.column_count
+    """Whether a rough point can be repaired, and the LP is large enough for this method to beat the simplex."""
+    columns = space.column_count
     large = columns >= _LEAST_COLUMNS and columns * max(space.folding.index.type_counts) ** 2 >= _LEAST_SIZE
-    return separable and large and not rules.deterministic
+    return large and space.separable and not space.rules.deterministic
 
 
 def approach(space: DesignSpace, deadline: Deadline, gap: float | None) -> Design | Unfinished:
     """The optimum, or a mechanism within the relative `gap` of it, or what is known when time runs out."""
     search, stepping = _Search(space, STALLED_GAP if gap is None else gap), deadline.share(_SHARE_BEFORE_REPAIR)
     steps, last_step, worth_repair = float(_FIRST_STEPS), float(_MOST_STEPS_IN_ALL), (gap or 0.0) / 2
+    milestone = STALLED_GAP
     with task("Solving the LP") as advance:
         while search.method.steps < last_step:
             breach, error = search.advance(int(steps), stepping)
             if breach <= 2 * FEASIBILITY and search.confirms(search.method.point):
                 return confirmed(space, search.method.point, breach, search.ceiling * space.unit)
-            if error <= STALLED_GAP:
-                last_step = min(last_step, max(_PATIENCE * search.method.steps, _CHEAP_WORK / space.column_count))
+            if error <= milestone:
+                milestone = error / 10
+                last_step = max(_PATIENCE * search.method.steps, min(_CHEAP_WORK / space.column_count, last_step))
             if stepping.passed:
                 before = deadline.left
                 answer, reserve = search.repaired(deadline), 1.5 * (before - deadline.left)

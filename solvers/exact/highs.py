@@ -109,6 +109,12 @@ class Session:
         self.program = replace(self.program, rows=(*self.program.rows, rows))
         _add_rows(self._highs, rows)
 
+    def rest(self) -> None:
+        """Give back the solver's working memory, which is megabytes even for a small program, and keep its basis."""
+        basis = self._highs.getBasis()
+        self._load(*self._settings)
+        check(self._highs.setBasis(basis), "keep its basis")
+
     def start_afresh(self) -> bool:
         """After numerical trouble, reload the program with other settings. False once none are left."""
         if (fallback := next(self._fallbacks, None)) is not None:
@@ -135,6 +141,7 @@ class Session:
         )
 
     def _load(self, largest_cost: float, options: dict[str, object]) -> None:
+        self._settings = largest_cost, options
         self._cost_factor = -largest_cost / (np.abs(self.program.objective).max() or 1.0)
         self._highs = load(self.program, self._cost_factor)
         set_options(self._highs, **_OPTIONS, mip_rel_gap=self._gap, **({} if self._integer else options))

@@ -22,12 +22,13 @@ class LazyRows:
         # Under ex-post participation a revenue optimum seldom wants a negative payment, so those rows can wait too.
         can_wait = rules.objective == "revenue" and not rules.interim and not rules.deterministic
         limits = self._limits.subset(np.isfinite(self._limits.upper)) if can_wait else self._limits
-        rows = (*space.feasibility(), *space.participation(), truthfulness, limits)
+        rows = tuple(filter(len, (*space.feasibility(), *space.participation(), truthfulness, limits)))
         return Program(rules.objective, space.objective(rules.objective), columns, rows)
 
     def violated(self, program: Program, point: Floats, tolerance: float) -> tuple[list[Rows], float]:
         """Blocks that `program` lacks and `point` breaks by over `tolerance`, and its worst breach of any such row."""
-        tempting, gain = self._truthfulness.violated_rows(point, tolerance)
+        broken, gain = self._truthfulness.violated_rows(point, tolerance)
         excess = self._limits.violations(point)
-        blocks = map(program.missing, (tempting, self._limits.subset(excess > tolerance)))
-        return [rows for rows in blocks if len(rows)], max(gain, float(excess.max(initial=0.0)))
+        if (worst := float(excess.max(initial=0.0))) > tolerance:
+            broken.append(self._limits.subset(excess > tolerance))
+        return [rows for rows in map(program.missing, broken) if len(rows)], max(gain, worst)

@@ -45,6 +45,7 @@ def repair(space: DesignSpace, program: Program, near: Floats, deadline: Deadlin
             if run.point is None or not run.finished:
                 return None
             point[members[part]] = run.point
+            sessions[part].rest()
         stale.clear()
         lacking, _ = lazy.violated(program, point, 2 * FEASIBILITY)
         program = replace(program, rows=(*program.rows, *lacking))
@@ -53,12 +54,11 @@ def repair(space: DesignSpace, program: Program, near: Floats, deadline: Deadlin
 
 def _caps(program: Program, near: Floats) -> Floats:
     """Each share at `near`, shrunk where its item is oversold, and with an equal part of whatever is left."""
-    supply = next(rows for rows in program.rows if rows.name == "supply").matrix
-    sold, entries = supply @ near, supply.tocoo()
-    spare = np.maximum(1 - sold, 0) / supply.sum(1)
     caps = program.upper
-    shares = near[entries.col] / np.maximum(sold, 1)[entries.row] + spare[entries.row]
-    np.minimum.at(caps, entries.col, shares)
+    for supply in (rows.matrix for rows in program.rows if rows.name == "supply"):
+        sold, entries = supply @ near, supply.tocoo()
+        spare = np.maximum(1 - sold, 0) / supply.sum(1)
+        np.minimum.at(caps, entries.col, near[entries.col] / np.maximum(sold, 1)[entries.row] + spare[entries.row])
     return caps
 
 
