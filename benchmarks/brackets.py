@@ -1,4 +1,4 @@
-"""Print the table of brackets in docs/performance.md:  python -m benchmarks.brackets [NAME ...]"""
+"""Print the table of brackets in docs/ceilings.md:  python -m benchmarks.brackets [NAME ...]"""
 
 import sys
 
@@ -22,15 +22,14 @@ PROBLEMS = {
 }
 
 if __name__ == "__main__":
-    print("| problem | item-wise Myerson | learned | ceiling | bracket | training, s | ceiling, s |")
-    print("|---" * 7 + "|")
+    print("| problem | item-wise Myerson | learned | ceiling | bracket |")
+    print("|---" * 5 + "|")
     for name in sys.argv[1:] or PROBLEMS:
         problem = PROBLEMS[name]
         learned, ceiling = mo.solve(problem, "learned"), mo.bound(problem)
         myerson = "" if problem.unit_demand else f"{mo.solve(problem, 'item-myerson').revenue:.4f}"
         print(
             f"| {name} | {myerson} | {learned.revenue:.4f} ± {max(learned.revenue_se, 1e-4):.4f} "
-            f"| {ceiling.upper_bound:.4f} | {1 - learned.revenue / ceiling.upper_bound:.1%} "
-            f"| {learned.seconds:.0f} | {ceiling.seconds:.0f} |",
+            f"| {ceiling.upper_bound:.4f} | {1 - learned.revenue / ceiling.upper_bound:.1%} |",
             flush=True,
         )

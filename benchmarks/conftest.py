@@ -1,6 +1,8 @@
 """The fixtures that every benchmark uses, and the table at the end of a run."""
 
+import compileall
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,12 @@ _RESULTS = defaultdict(dict)
 
 def pytest_addoption(parser):
     parser.addoption("--write-table", action="store_true", help="Put this run's rows into docs/performance.md.")
+
+
+def pytest_sessionstart():
+    """An installed package comes compiled, as the peers do."""
+    for folder in ("mechopt", "formulations", "solvers"):
+        compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=1)
 
 
 @pytest.fixture

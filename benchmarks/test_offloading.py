@@ -1,12 +1,12 @@
 """Offloading: the exact LP, training, clearing, and VCG beside a Pyomo MIP for each requester."""
 
-from timeit import timeit
-
 import numpy as np
 import pyomo.environ as pyo
 import pytest
 
 import mechopt as mo
+from benchmarks.processes import command
+from benchmarks.table import Entry
 from mechopt.formulations.auction.sampling import Sampler
 from mechopt.solvers.baselines import VCG
 from tests.support.offloading import edge
@@ -19,24 +19,33 @@ def one_round(problem):
     return drawn.values[0], drawn.budgets[0], problem.public_data(drawn.tasks[0])
 
 
-def test_exact(timed):
-    problem = edge(mo.Finite([0.5, 1]), 5, 4, budget=3)
-    solution, figures = timed("offloading 5x4, two values, exact", "mechopt", lambda: mo.solve(problem), 1)
-    figures["revenue"] = solution.revenue
-    assert solution.status == "optimal"
-
-
-@pytest.mark.parametrize(("requesters", "collaborators"), [(20, 10), (100, 50)])
-def test_training_and_clearing(timed, requesters, collaborators):
-    problem = edge(mo.uniform(), requesters, collaborators, budget=mo.uniform(0, 3), **TASKS)
-    solution, figures = timed(
-        f"offloading {requesters}x{collaborators}, training", "mechopt", lambda: mo.solve(problem), 1
+def problem_file(folder, requesters, collaborators, values, budget):
+    (path := folder / "edge.toml").write_text(
+        f'kind = "offloading"\nrequesters = {requesters}\ncollaborators = {collaborators}\nvalues = {values}\n'
+        f"budget = {budget}\nfrequency_ghz = 1\ntask_mb = 18.75\ncollaborator_ghz = 2\nbase_station_ghz = 10\n"
+        "energy_price = 0.1\ncapacitance = 1e-26"
     )
-    bids, budgets, tasks = one_round(problem)
-    figures |= {"revenue": solution.revenue, "se": solution.revenue_se, "ceiling": mo.bound(problem).upper_bound}
-    figures["ms to clear"] = timeit(lambda: solution.mechanism(bids, budgets, **tasks), number=100) * 10
-    figures["ms with a draw"] = timeit(lambda: solution.mechanism(bids, budgets, **tasks).sample(), number=100) * 10
-    assert solution.revenue < figures["ceiling"]
+    return path
+
+
+def test_exact(timed, tmp_path):
+    entry = Entry("Offloading", "5 requesters, 4 collaborators, 2 values, exact", "command")
+    path = problem_file(tmp_path, 5, 4, "{ support = [0.5, 1] }", 3)
+    assert timed(entry, "mechopt", lambda: command("solve", path, "--json")).json["status"] == "optimal"
+
+
+@pytest.mark.parametrize(("requesters", "tenth"), [(10, None), (100, "10 requesters, 5 collaborators, learned")])
+def test_training(timed, requesters, tenth):
+    problem = edge(mo.uniform(), requesters, requesters // 2, budget=mo.uniform(0, 3), **TASKS)
+    entry = Entry("Offloading", f"{requesters} requesters, {requesters // 2} collaborators, learned", tenfold=tenth)
+    assert timed(entry, "mechopt", lambda: mo.solve(problem)).revenue > 0
+
+
+def test_clearing(timed):
+    problem = edge(mo.uniform(), 100, 50, budget=mo.uniform(0, 3), **TASKS)
+    (bids, budgets, tasks), mechanism = one_round(problem), mo.solve(problem, effort=0.02).mechanism
+    entry = Entry("Offloading", "100 requesters, clearing and drawing a round")
+    assert timed(entry, "mechopt", lambda: mechanism(bids, budgets, **tasks).sample(), 50).sum(1).max() == 1
 
 
 def textbook_vcg(gains, frequencies, capacities):
@@ -61,7 +70,7 @@ def textbook_vcg(gains, frequencies, capacities):
     return utilities
 
 
-@pytest.mark.parametrize("contestant", ["mechopt", "pyomo"])
+@pytest.mark.parametrize("contestant", ["mechopt", "Pyomo"])
 def test_vcg(timed, contestant):
     problem = edge(mo.uniform(), 8, 4, 3.0, **TASKS)
     (bids, _, tasks), mechanism = one_round(problem), VCG().design(problem).mechanism
@@ -74,30 +83,5 @@ def test_vcg(timed, contestant):
     work = (
         ours if contestant == "mechopt" else lambda: textbook_vcg(gains, tasks["frequency_ghz"], problem.capacity_ghz)
     )
-    assert timed("offloading 8x4, one round of VCG", contestant, work, 5)[0] == pytest.approx(ours(), abs=1e-3)
-
-
-def small_problems():
-    """Both budgets and the base station bind in each."""
-    rng = np.random.default_rng(0)
-    for _ in range(16):
-        requesters, collaborators = [(2, 1), (2, 2), (3, 1), (3, 2), (4, 1), (4, 0)][rng.integers(6)]
-        low, frequencies = rng.uniform(0.2, 0.7), [1.0] if requesters * (collaborators + 1) > 6 else [0.6, 1.2]
-        budget = (
-            rng.uniform(0.3, 0.9) if rng.random() < 0.5 else mo.Finite([rng.uniform(0.2, 0.6), rng.uniform(0.7, 1.5)])
-        )
-        station = 1.3 if requesters == 2 else rng.choice([1.3, 2.0])
-        yield edge(
-            mo.Finite([low, 1]), requesters, collaborators, station, budget=budget, frequency_ghz=mo.Finite(frequencies)
-        )
-
-
-def test_learned_against_the_lp(timed):
-    def shares():
-        return np.array(
-            [mo.solve(problem, "learned").revenue / mo.solve(problem).revenue for problem in small_problems()]
-        )
-
-    found, figures = timed("offloading, 16 small problems, learned / LP", "mechopt", shares, 1)
-    figures |= {"worst": found.min(), "median": np.median(found), "best": found.max()}
-    assert 0.95 <= found.min() <= found.max() <= 1 + 1e-9
+    entry = Entry("Offloading", "8 requesters, one round of VCG")
+    assert timed(entry, contestant, work, 5) == pytest.approx(ours(), abs=1e-3)

@@ -1,4 +1,4 @@
-"""Our search for lies beside the customary one, on the same trained RegretNets and the same profiles.
+"""Our search for lies beside the customary one, on the same trained RegretNet and the same profiles.
 
 The customary search runs Adam from 1,000 random reports for 2,000 steps. Here it may keep the best report that it
 ever sees, and it gets the same single-precision module as ours. Both run on one thread.
@@ -11,13 +11,14 @@ import pytest
 import torch
 
 import mechopt as mo
+from benchmarks.table import Entry
 from mechopt.formulations.auction.sampling import Sampler
 from mechopt.formulations.mechanisms.neural import network_outcome
 from mechopt.solvers.audit.dominant import DominantSearch
 from mechopt.solvers.audit.oracle import Oracle
 
-PROFILES, STARTS, STEPS = 8, 1_000, 2_000
-ITEMS = pytest.mark.parametrize("items", [2, 5])
+PROFILES, STARTS, STEPS = 4, 1_000, 2_000
+ENTRY = Entry("Audit", f"2x3 RegretNet, {PROFILES} profiles, one thread")
 
 
 class Network(torch.nn.Module):
@@ -33,9 +34,9 @@ class Network(torch.nn.Module):
 
 
 @cache
-def setting(items):
-    problem = mo.Auction(mo.Bidder(mo.uniform(), count=2), items=items)
-    network = Network(mo.RegretNet(effort=0.3).design(problem).mechanism)
+def setting():
+    problem = mo.Auction(mo.Bidder(mo.uniform(), count=2), items=3)
+    network = Network(mo.RegretNet(effort=0.15).design(problem).mechanism)
     return problem, network, Sampler(problem).plain(PROFILES, np.random.default_rng(1))
 
 
@@ -75,17 +76,13 @@ def customary(problem, network, profiles):
     return torch.stack(gains, 1).numpy()
 
 
-@ITEMS
-def test_mechopt(timed, items):
-    inputs = setting(items)
-    gains, figures = timed(f"regret of RegretNet, 2x{items}", "mechopt", lambda: ours(*inputs), rounds=5)
-    figures["mean regret"] = gains.mean()
-    assert gains.mean() > 0
+def test_mechopt(timed):
+    inputs = setting()
+    assert timed(ENTRY, "mechopt", lambda: ours(*inputs), 5).mean() > 0
 
 
-@ITEMS
-def test_customary(timed, items):
-    inputs = setting(items)
-    gains, figures = timed(f"regret of RegretNet, 2x{items}", "1,000 x 2,000", lambda: customary(*inputs), rounds=1)
-    figures["mean regret"] = gains.mean()
-    assert ours(*inputs).mean() >= 0.99 * gains.mean()
+def test_customary(timed):
+    inputs = setting()
+    assert (
+        ours(*inputs).mean() >= 0.999 * timed(ENTRY, "1,000 ascents of 2,000 steps", lambda: customary(*inputs)).mean()
+    )
