@@ -66,10 +66,17 @@ def _given(command: Callable[..., None], arguments: dict[str, Any], *extra: str)
     return {name: arguments[name] for name, default in defaults.items() if arguments[name] != default}
 
 
-def _deliver(work: Callable[[], R], as_json: bool, report: Path | None = None, out: Path | None = None) -> R:
+def _deliver(
+    work: Callable[[], R],
+    as_json: bool,
+    report: Path | None = None,
+    out: Path | None = None,
+    *,
+    to_folder: bool = False,
+) -> R:
     """Run a verb, print its result, and store it as a `report` and at `out`."""
-    if report is not None:
-        require_writable(report)
+    for path in filter(None, (report, None if to_folder else out)):
+        require_writable(path)
     with redirect_stdout(sys.stderr), mo.show_progress():  # A user's mechanism may print.
         result = work()
     try:
@@ -103,6 +110,7 @@ def _finite(value: Any) -> Any:
 def compare(
     problem: Problem,
     solver: Annotated[list[str] | None, Option(help="Add a row, such as regret-net. May be repeated.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the table there too.")] = None,
     ic: Ic = "dsic",
     ir: Ir = None,
     objective: Objective = "revenue",
@@ -118,7 +126,7 @@ def compare(
 ) -> None:
     """Set the exact answer beside learned, classical and iterative ones, all audited."""
     options = _given(compare, locals())
-    _deliver(lambda: mo.compare(mo.load_problem(problem), solver or (), **options), as_json, report)
+    _deliver(lambda: mo.compare(mo.load_problem(problem), solver or (), **options), as_json, report, out)
 
 
 @app.command()
@@ -146,8 +154,6 @@ def solve(
 ) -> None:
     """Design a mechanism, find an equilibrium or clear a market."""
     options = _given(solve, locals())
-    if out is not None:
-        require_writable(out)
     _deliver(lambda: mo.solve(mo.load_problem(problem), solver, **options), as_json, report, out)
 
 
@@ -259,7 +265,12 @@ def reproduce(
 
     paper_module(paper)  # A misspelt name must not leave a folder behind.
     require_writable((folder := make_folder(out or paper)) / "report.html")
-    _deliver(lambda: mo.reproduce(paper, quick=quick, seed=seed, device=device, data=data), as_json, out=folder)
+    _deliver(
+        lambda: mo.reproduce(paper, quick=quick, seed=seed, device=device, data=data),
+        as_json,
+        out=folder,
+        to_folder=True,
+    )
     typer.echo(f"Wrote {printable(folder / 'report.html')} and the CSV files beside it.", err=True)
 
 
@@ -282,17 +293,24 @@ def sweep(
 @app.command()
 def examples(
     name: Annotated[str | None, Argument(metavar="NAME", help="Print this one, as a starting point.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE.toml", help="Write it there instead, if that is new.")] = None,
     as_json: Json = False,
 ) -> None:
-    """List the bundled problems."""
-    from mechopt.files.examples import example_paths, find_example
+    """List the bundled problems, of every kind, or write one out."""
+    from mechopt.files.examples import copy_example, example_summaries, find_example
 
-    paths = example_paths() if name is None else {name: find_example(name)}
-    texts = {stem: path.read_text(encoding="utf-8") for stem, path in paths.items()}
-    if name is None:
-        texts = {stem: text.splitlines()[0].removeprefix("# ") for stem, text in texts.items()}
-    lines = (f"{stem:20}{text}" if name is None else text.rstrip() for stem, text in texts.items())
-    typer.echo(json.dumps(texts) if as_json else "\n".join(lines))
+    if out is not None:
+        if name is None:
+            raise mo.InputError("--out needs the NAME of the example to write; `mechopt examples` lists them")
+        copy_example(name, out)
+        typer.echo(json.dumps({"path": str(out)}) if as_json else f"Wrote {printable(out)}.")
+    elif name is not None:
+        text = find_example(name).read_text(encoding="utf-8")
+        typer.echo(json.dumps({name: text}) if as_json else text.rstrip())
+    else:
+        listed = example_summaries()
+        lines = (f"{stem:17}{about['kind']:17}{about['summary']}" for stem, about in listed.items())
+        typer.echo(json.dumps(listed) if as_json else "\n".join([f"{'name':17}{'kind':17}problem", *lines]))
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ from mechopt.formulations.errors import InputError, located, require_choice, req
 from mechopt.formulations.priors.building import Prior
 from mechopt.formulations.priors.finite import Finite
 from mechopt.formulations.problem import Problem
+from mechopt.formulations.words import counted
 
 Demand = Literal["additive", "unit"]
 
@@ -221,7 +222,7 @@ class Auction(Problem):
     def describe(self) -> str:
         bidders, items = self.shape
         demand = "unit-demand" if self.unit_demand else "additive"
-        return f"{bidders} {demand} bidder{'s' * (bidders > 1)}, {items} item{'s' * (items > 1)}, {self.size}"
+        return f"{counted(bidders, f'{demand} bidder')}, {counted(items, 'item')}, {self.size}"
 
     def caveats(self) -> list[str]:
         """What every figure for this problem should be read with."""

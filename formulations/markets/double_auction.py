@@ -13,6 +13,7 @@ from mechopt.formulations.arrays import Bools, Floats, frozen, one_for_each
 from mechopt.formulations.errors import InputError, TooLargeError
 from mechopt.formulations.markets.traders import Function, Functions, LogUtility, PowerCost
 from mechopt.formulations.problem import Problem
+from mechopt.formulations.words import counted
 
 MAX_PAIRS = 25_000_000
 
@@ -112,7 +113,7 @@ class DoubleAuction(Problem):
 
     def describe(self) -> str:
         buyers, sellers = self.shape
-        parts = [f"{buyers:,} buyer{'s' * (buyers > 1)} and {sellers:,} seller{'s' * (sellers > 1)}"]
+        parts = [f"{counted(buyers, 'buyer')} and {counted(sellers, 'seller')}"]
         if closed := int((self.limits.upper == 0).sum()):
             parts.append(f"{closed:,} of {buyers * sellers:,} pairs closed")
         features = {

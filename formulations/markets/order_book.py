@@ -12,6 +12,7 @@ from mechopt.formulations.arrays import Bools, Floats, Ints, amounts, frozen
 from mechopt.formulations.errors import InputError, require_count
 from mechopt.formulations.markets.double_auction import flags
 from mechopt.formulations.problem import Problem
+from mechopt.formulations.words import counted
 
 if TYPE_CHECKING:
     from mechopt.formulations.models.blocks import Program
@@ -122,7 +123,7 @@ class OrderBook(Problem):
     def describe(self) -> str:
         bids, whole = int(self.buying.sum()), int(self.all_or_nothing.sum())
         offers = len(self) - bids
-        text = f"{bids:,} bid{'s' * (bids != 1)} and {offers:,} offer{'s' * (offers != 1)}"
+        text = f"{counted(bids, 'bid')} and {counted(offers, 'offer')}"
         return f"{text}, {whole:,} of them all-or-nothing" if whole else text
 
     def __repr__(self) -> str:

@@ -18,6 +18,7 @@ from mechopt.formulations.offloading.requester import Requester, recorded
 from mechopt.formulations.offloading.tasks import FREQUENCY, REACH, ROUNDING, SIZE, open_executors, task_costs
 from mechopt.formulations.priors.building import Prior
 from mechopt.formulations.priors.finite import Finite
+from mechopt.formulations.words import counted
 
 _BITS_PER_MB, _HERTZ_PER_GHZ = 8e6, 1e9
 
@@ -128,8 +129,8 @@ class Offloading(Auction):
 
     def describe(self) -> str:
         requesters, collaborators = len(self.bidders), self.items - 1
-        executors = f"{collaborators} collaborator{'s' * (collaborators != 1)} and a base station"
-        return f"{requesters} requester{'s' * (requesters > 1)}, {executors}, {self.size}"
+        executors = f"{counted(collaborators, 'collaborator')} and a base station"
+        return f"{counted(requesters, 'requester')}, {executors}, {self.size}"
 
 
 def require_auction(problem: Auction) -> None:

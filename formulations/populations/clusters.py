@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats, amounts, frozen, one_for_each
 from mechopt.formulations.errors import InputError, require_choice, require_count, require_positive
-from mechopt.formulations.populations.game import EvolutionaryGame, counted, named
+from mechopt.formulations.populations.game import EvolutionaryGame, named
+from mechopt.formulations.words import counted
 
 if TYPE_CHECKING:
     from mechopt.formulations.populations.owners import Owners

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from mechopt.formulations.arrays import Bools, Floats, amounts, frozen, one_for_each
 from mechopt.formulations.errors import InputError, TooLargeError, require_count, require_positive
 from mechopt.formulations.problem import Problem
+from mechopt.formulations.words import counted
 
 MAX_SHARES = 1_000_000
 ROUNDING = 64 * float(np.finfo(float).eps)
@@ -211,7 +212,3 @@ def named(noun: str, count: int, names: Iterable[str] | None = None) -> tuple[st
     if isinstance(names, str) or not isinstance(names, Iterable) or len(given := tuple(map(str, names))) != count:
         raise InputError(f"expected a list of {count} {noun} names, not {names!r:.60}")
     return given
-
-
-def counted(count: float, noun: str, plural: str | None = None) -> str:
-    return f"{count:,.15g} {noun if count == 1 else plural or noun + 's'}"

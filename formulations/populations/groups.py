@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import LARGEST_AMOUNT, Floats, amounts, frozen
 from mechopt.formulations.errors import InputError, require_count
-from mechopt.formulations.populations.game import EvolutionaryGame, counted, named
+from mechopt.formulations.populations.game import EvolutionaryGame, named
+from mechopt.formulations.words import counted
 
 MAX_GROUPS = 1_000
 MAX_USERS = 10**12

@@ -30,7 +30,11 @@ class Solvers:
     def labelled(self, solvers: Any) -> dict[str, Any]:
         """One solver, a list, or a mapping from labels, as picked solvers under the labels of their rows."""
         if isinstance(solvers, Mapping):
-            return {str(label): self.pick(solver) for label, solver in solvers.items()}
+            named = {str(label): self.pick(solver) for label, solver in solvers.items()}
+            for label, solver in named.items():
+                if label in self.names and solver != label:
+                    raise InputError(f"the label {label!r} is the name of a built-in solver; choose another")
+            return named
         picked = map(self.pick, solvers if isinstance(solvers, list | tuple) else [solvers])
         return {
             solver if isinstance(solver, str) else f"{type(solver).__name__} {number}": solver

@@ -33,7 +33,7 @@ def solve(problem: Problem, solver: Any = None, **options: Unpack[Options]) -> A
     """Solve a problem, exactly where it allows that. `solver` is a configured solver, or a name."""
     if solver is not None:
         manner = {name: value for name, value in options.items() if name in _MANNER}
-        solver = with_settings(_pick("solve", problem, solver), **manner)
+        solver = with_settings(_module("solve", problem).SOLVERS.pick(solver), **manner)
     return _apply("solve", problem, solver, **options)
 
 
@@ -43,8 +43,7 @@ def compare(problem: "Auction", solvers: Any = (), **options: Unpack[Options]) -
 def compare(problem: Problem, solvers: Any = (), **options: Unpack[Options]) -> Any: ...
 def compare(problem: Problem, solvers: Any = (), **options: Unpack[Options]) -> Any:
     """Set the exact answer, or a ceiling on it, beside what the other methods and any further `solvers` reach."""
-    module = _module("compare", problem)
-    picked = module.SOLVERS.labelled(solvers) if hasattr(module, "SOLVERS") else solvers
+    picked = _module("compare", problem).SOLVERS.labelled(solvers)
     return _apply("compare", problem, **({"solvers": picked} if picked else {}), **options)
 
 
@@ -94,14 +93,11 @@ def _module(verb: str, problem: object) -> ModuleType:
         raise InputError(f"expected a problem, such as load_problem returns, not {type(problem).__name__}")
     module = module_for("mechopt.api.kinds", "kind", problem.kind)
     if not hasattr(module, verb):
-        others = ", ".join(other for other in _VERBS if hasattr(module, other))
-        raise NotApplicableError(f"{verb} does not apply to a problem of kind {problem.kind!r}; use {others}")
+        *others, last = (other for other in _VERBS if hasattr(module, other))
+        raise NotApplicableError(
+            f"{verb} does not apply to a problem of kind {problem.kind!r}; use {', '.join(others)} or {last}"
+        )
     return module
-
-
-def _pick(verb: str, problem: Problem, solver: Any) -> Any:
-    module = _module(verb, problem)
-    return module.SOLVERS.pick(solver) if hasattr(module, "SOLVERS") else solver
 
 
 def _apply(verb: str, problem: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -113,5 +109,5 @@ def _apply(verb: str, problem: Any, /, *arguments: Any, **options: Any) -> Any:
     if not any(parameter.kind is Parameter.VAR_KEYWORD for parameter in taken.values()):
         options = {name: value for name, value in options.items() if name in taken or name not in _MANNER}
         if unused := [name for name in options if name not in taken]:
-            raise InputError(f"the option {unused[0]!r} does not apply when you {verb} a {problem.kind!r} problem")
+            raise InputError(f"the option {unused[0]!r} does not apply to {verb} on a problem of kind {problem.kind!r}")
     return function(problem, *arguments, **options)

@@ -6,6 +6,7 @@ from pkgutil import iter_modules
 from types import ModuleType
 
 from mechopt.formulations.errors import require_choice
+from mechopt.formulations.words import as_choice
 
 
 @cache
@@ -15,6 +16,6 @@ def words_in(package: str) -> list[str]:
 
 def module_for(package: str, what: str, word: object) -> ModuleType:
     """The module of `package` that is named after `word`, whatever its case and hyphens."""
-    name = str(word).strip().lower().replace("_", "-").replace(" ", "-")
+    name = as_choice(word)
     require_choice(what, name, words_in(package))
     return import_module(f"{package}.{name.replace('-', '_')}")

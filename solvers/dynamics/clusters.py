@@ -9,24 +9,21 @@ A Newton step needs only one linear system in the clusters' prices and loads, ho
 """
 
 import warnings
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from mechopt.formulations.arrays import Bools, Floats
 from mechopt.formulations.errors import InputError, SolverError
 from mechopt.formulations.populations.clusters import ClusterGame
 from mechopt.formulations.populations.potential import Potential, potential_model
 from mechopt.solvers.base import Deadline
+from mechopt.solvers.threads import one_blas_thread
 
 CERTIFIED = 1e-9
 
 _ROUNDS = 300
 _ROUNDING = 1e-14
 _MOST_CONGESTION = 1e10
-
-_thread_pools = cache(ThreadpoolController)  # Finding them takes longer than a small game.
 
 
 def maximise_potential(game: ClusterGame, deadline: Deadline, *, by_cvxpy: bool = False) -> Floats:
@@ -36,7 +33,7 @@ def maximise_potential(game: ClusterGame, deadline: Deadline, *, by_cvxpy: bool 
     """
     terms = Potential.of(game)
     # BLAS threads gain nothing on systems this small, and on a busy machine they make it 100 times slower.
-    with np.errstate(all="ignore"), _thread_pools().limit(limits=1):
+    with np.errstate(all="ignore"), one_blas_thread():
         near = _by_cvxpy(game, deadline) if by_cvxpy else _interior_point(terms, deadline)
         _require_visible_rewards(terms, near)
         shares = _finish(terms, near * (_weight(terms, near) > _shortfalls(terms, near)[0]), _ROUNDS, deadline)

@@ -131,7 +131,9 @@ class Session:
             if (status := highs.getModelStatus()) in _FINISHED:
                 break
             if not self.start_afresh():
-                raise SolverError(f"HiGHS stopped with '{highs.modelStatusToString(status)}'; try --solver learned")
+                raise SolverError(
+                    f"HiGHS stopped with '{highs.modelStatusToString(status)}'; the numbers may be too far apart"
+                )
         info, solution = highs.getInfo(), highs.getSolution()
         return Run(
             _FINISHED[status],

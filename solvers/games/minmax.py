@@ -4,10 +4,8 @@ We try the quickest method first. An answer in floats counts only if its two mix
 """
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.games.numbers import cancelled
@@ -16,11 +14,10 @@ from mechopt.solvers.base import Deadline
 from mechopt.solvers.games.checked import TINY_PROFILES, TOLERANCE, distribution, optimum, resolvable
 from mechopt.solvers.games.integers import standard, whole
 from mechopt.solvers.games.pivoting import require_pivotable, simplex
+from mechopt.solvers.threads import one_blas_thread
 
 # A mixture of the rows, and one of the columns.
 Saddle = tuple[Floats, Floats]
-
-_thread_pools = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +85,7 @@ def _by_tableau(own: Floats, deadline: Deadline) -> Saddle | None:
     table[:-1, -2] = 1 + 1e-9 * np.sqrt(np.arange(rows) + np.pi)
     basic, nonbasic = np.arange(columns, columns + rows), np.arange(columns)
     # On a busy machine, BLAS threads would wait for each other at every pivot.
-    with np.errstate(all="ignore"), _thread_pools().limit(limits=1):
+    with np.errstate(all="ignore"), one_blas_thread():
         for _ in range(100 + 20 * min(rows, columns)):
             slopes = table[-1, :-2] / np.sqrt(1 + np.einsum("ij,ij->j", table, table)[:-2])
             column = slopes.argmin()

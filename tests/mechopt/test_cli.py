@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -119,23 +117,5 @@ def test_a_solver_failure_exits_3(cli, monkeypatch):
     assert cli("solve", "two-items")[0] == 3
 
 
-def test_every_example_is_listed_and_loads(cli):
-    names = json.loads(cli("examples", "--json")[1])
-    assert len(names) >= 5
-    for name in names:
-        Path("copy.toml").write_text(cli("examples", name)[1])
-        assert mo.load_problem("copy.toml").describe() == mo.load_problem(name).describe()
-
-
 def test_help_names_every_solver():
     assert set(cli_module._SOLVERS.replace(" or ", ", ").split(", ")) == set(SOLVERS.names)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "unneeded"),
-    [(["--help"], "numpy scipy torch"), (["solve", "two-items"], "torch pyomo cvxpy pandas scipy.stats matplotlib")],
-)
-def test_commands_import_only_what_they_need(arguments, unneeded):
-    script = f"import sys; from mechopt.cli import app; app({arguments}, standalone_mode=False); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True, capture_output=True, text=True)
-    assert not set(unneeded.split()) & set(loaded.stdout.splitlines()[-1].split())

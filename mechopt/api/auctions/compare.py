@@ -183,7 +183,7 @@ def compare(
     began, bounder = perf_counter(), configured(Bounder, options)
     entrants: dict[str, Solver] = {"exact": Exact.under(bounder, bounder.time_limit or EXACT_SECONDS, bounder.gap)}
     for label, asked in {**{name: name for name in _usual_solvers(problem, bounder)}, **(solvers or {})}.items():
-        if (label, asked) != ("exact", "exact"):
+        if label != "exact":
             entrants[label] = named_solver(asked, options) if isinstance(asked, str) else asked
 
     designs, left_out = {}, {}

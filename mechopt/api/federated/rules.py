@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mechopt.api.federated.training import federation_notes
-from mechopt.formulations.errors import InputError
 from mechopt.formulations.federated.federation import Federation
 from mechopt.report.page import Page, Result
 from mechopt.solvers.base import Deadline
@@ -126,10 +125,7 @@ def compare(
     """Five seeds from `seed` on, times `effort`. At a time limit, only seeds that every rule has run are counted."""
     rules = dict(EVERY_RULE)
     for name, given in (solvers or {}).items():
-        solver = given if isinstance(given, FedAvg) else FedAvg(rule=given)
-        if name in RULES and solver != rules[name]:
-            raise InputError(f"the label {name!r} is that of a built-in rule; choose another")
-        rules[name] = solver
+        rules[name] = given if isinstance(given, FedAvg) else FedAvg(rule=given)
     started, deadline, count = perf_counter(), Deadline(time_limit), max(2, round(_SEEDS * effort))
     runs = []
     for done in steps("Comparing rules", count):

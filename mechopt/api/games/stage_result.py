@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from mechopt.api.games.wording import MOST_ROWS, amounts, counted, cut_short, lottery, mixtures
+from mechopt.api.games.wording import MOST_ROWS, amounts, cut_short, lottery, mixtures
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.games.stage import Game
+from mechopt.formulations.words import counted
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.games.correlated import CorrelatedEquilibrium
 from mechopt.solvers.games.equilibria import Equilibria

@@ -33,10 +33,6 @@ def amounts(values: Iterable[float]) -> str:
     return f"({', '.join(map(amount, values))})"
 
 
-def counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}" if count else f"No {one}"
-
-
 def cut_short(count: int) -> list[str]:
     """A note on a table that shows only the first of `count` rows."""
     return [f"The table shows the first {MOST_ROWS} of {count:,}; --json has all."] if count > MOST_ROWS else []

@@ -7,7 +7,8 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.populations.clusters import ClusterGame
-from mechopt.formulations.populations.game import EvolutionaryGame, counted
+from mechopt.formulations.populations.game import EvolutionaryGame
+from mechopt.formulations.words import counted
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.dynamics.agents import Agents
 from mechopt.solvers.dynamics.clusters import maximise_potential

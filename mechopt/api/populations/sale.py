@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from mechopt.api.populations.wording import listing
 from mechopt.formulations.errors import require_choice
-from mechopt.formulations.populations.game import counted, named
+from mechopt.formulations.populations.game import named
 from mechopt.formulations.populations.one_shot import MOST_CLUSTERS_IN_ANY_BUNDLES, OneShotSale
 from mechopt.formulations.populations.owners import Owners
+from mechopt.formulations.words import counted
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.dynamics.selling import SaleFigures, sell
 from mechopt.solvers.learned.learners import MyersonNet

@@ -17,6 +17,7 @@ from mechopt.files.sweeps import Job, Journal, Plan, load_plan
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import InputError, located, require_choice, require_count
+from mechopt.formulations.words import counted
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.progress import task
 
@@ -75,9 +76,7 @@ class Sweep(Result):
             *[f"results.csv has all {len(groups):,} rows."] * (len(groups) > _MOST_SHOWN),
         ]
         troubles = Counter((row["solver"], row["message"].split(";")[0]) for row in self.rows if "message" in row)
-        notes += [
-            f"{solver}, {count} job{'s' * (count > 1)}: {why}." for (solver, why), count in troubles.most_common(10)
-        ]
+        notes += [f"{solver}, {counted(count, 'job')}: {why}." for (solver, why), count in troubles.most_common(10)]
         summary = [f"{len(self.rows):,} jobs, of which {self.ran:,} ran now, in {self.seconds:.1f} s."]
         header = ["problem", "solver", "status", objective, "gap", "regret", "seconds", "peak MB"]
         return Page(self.plan.name, summary, header, table, notes, text_columns=["solver", "status"])

@@ -6,8 +6,9 @@ from typing import Any
 from mechopt.files.priors import PriorReader
 from mechopt.files.schema import ProblemSchema, Schema, parsed
 from mechopt.formulations.auction.bidder import Bidder
-from mechopt.formulations.auction.problem import Auction, Demand
+from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.errors import located
+from mechopt.formulations.words import as_choice
 
 
 class _AuctionTable(ProblemSchema):
@@ -34,11 +35,10 @@ def read(document: dict[str, Any], path: Path) -> Auction:
             values = reader.field("values", bidder.values)
             budget = reader.field("budget", bidder.budget, or_number=True)
             bidders.append(Bidder(values, budget=budget, count=bidder.count))
-    demand: Demand = table.demand.lower()  # type: ignore[assignment]  # Auction checks it.
     return Auction(
         bidders,
         items=table.items,
-        demand=demand,
+        demand=as_choice(table.demand),
         costs=table.costs,
         prior=reader.field("prior", table.prior),
         subsidies=table.subsidies,

@@ -13,6 +13,7 @@ from mechopt.formulations.arrays import Bools, Ints
 from mechopt.formulations.errors import InputError, located
 from mechopt.formulations.logs.problem import BidLog, check_terms
 from mechopt.formulations.logs.simulation import simulate
+from mechopt.formulations.words import as_choice
 
 if TYPE_CHECKING:
     from mechopt.files.tables import Table
@@ -63,13 +64,13 @@ def read(document: dict[str, Any], path: Path) -> BidLog:
         raise InputError(
             "the key 'rule' is missing; bids mean different things under second-price, first-price and ascending rules"
         )
-    rule = re.sub(r"[\s_]+", "-", table.rule.strip().lower())
+    rule = as_choice(table.rule)
     terms: dict[str, Any] = {
         "rule": "ascending" if rule == "descending" and table.procurement else rule,
         "procurement": table.procurement,
         "fallback": table.fallback,
         "baseline": table.baseline,
-        "rivals": table.rivals and table.rivals.lower(),
+        "rivals": table.rivals and as_choice(table.rivals),
     }
     check_terms(**terms)
     terms["name"] = table.name or path.stem

@@ -7,6 +7,7 @@ from mechopt.files.schema import ProblemSchema, Schema, parsed
 from mechopt.formulations.errors import InputError, located
 from mechopt.formulations.populations.clusters import ClusterGame
 from mechopt.formulations.populations.grouping import group_workers
+from mechopt.formulations.words import as_choice
 
 if TYPE_CHECKING:
     from mechopt.formulations.populations.owners import Owners
@@ -69,7 +70,7 @@ def read(document: dict[str, Any], path: Path) -> ClusterGame:
         congestion=[entry.congestion for entry in clusters],
         fixed_reward=[entry.fixed_reward for entry in clusters],
         load_unit=table.load_unit,
-        payoff=_word(table.payoff),
+        payoff=as_choice(table.payoff),
         adaptation_rate=table.adaptation_rate,
         start=table.start,
         owners=_owners(table, path.parent),
@@ -77,11 +78,6 @@ def read(document: dict[str, Any], path: Path) -> ClusterGame:
         clusters=[entry.name or f"cluster {index + 1}" for index, entry in enumerate(clusters)],
         name=table.name or path.stem,
     )
-
-
-def _word(text: str) -> Any:
-    """A choice in any case and spacing. The problem checks it."""
-    return text.strip().lower().replace("_", "-").replace(" ", "-")
 
 
 def _grouped(table: _WorkersTable, folder: Path) -> list[_PopulationTable]:
@@ -113,4 +109,4 @@ def _owners(table: _GameTable, folder: Path) -> "Owners | None":
         with located(f"owners[{position}]"):
             bidders.append(Bidder(reader.field("need", entry.need), count=entry.count))
     with located("owners"):
-        return Owners(bidders, _word(table.valuation or "need"))
+        return Owners(bidders, as_choice(table.valuation or "need"))
