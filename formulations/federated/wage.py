@@ -79,6 +79,8 @@ class WageGame(Problem):
             require_within("offer", self.offer)
         if self.samples is not None:
             require_within("samples", self.samples, above_zero=True)
+            if self.samples < 1e-30:
+                raise InputError(f"samples must be at least 1e-30, not {self.samples:g}")
         elif isinstance(self.effort_cost, Costs):
             raise InputError("costs depend on the amount of data, so give `samples` too")
         require_within("effort_cost", self.cost)

@@ -84,6 +84,8 @@ class BidLog(Problem):
             scale = screen.shared(given, "appraisal")
             screen.drop_auctions(~(scale > 0), "in an auction without an appraisal")
             scale = np.where(scale > 0, scale, 1.0)
+            if (money > 1e100 * scale[screen.auctions]).any():
+                raise InputError("a bid is over 1e100 times its appraisal; check the appraisals")
         screen.drop(np.isnan(money), "without a bid")
         if reserves is not None and np.ndim(reserves) == 0:
             floor = scale * amounts("reserves", reserves)
