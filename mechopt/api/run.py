@@ -26,7 +26,8 @@ class Clearing:
     def to_csv(self) -> str:
         sheet, (allocation, payments) = self.sheet, self.outcome
         items = list(enumerate(sheet.item_names))
-        columns = {"auction": np.broadcast_to(sheet.auctions[:, None], payments.shape), "bidder": sheet.bidders}
+        auctions = np.broadcast_to(sheet.auctions[:, None], payments.shape)
+        columns: dict[str, Any] = {"auction": auctions, "bidder": sheet.bidders}
         columns |= {f"gets {name}": self.assignment[..., item].astype(np.int8) for item, name in items}
         if not np.array_equal(self.assignment, allocation):
             columns |= {f"chance of {name}": allocation[..., item] for item, name in items}

@@ -21,15 +21,17 @@ def is_coherent(kind: str, mechanism: Any) -> bool:
         return False
     try:
         with np.errstate(all="raise", under="ignore"):
-            return _indices_fit(kind, mechanism) and _passes_trial(kind, mechanism)
+            return _fits_all_bids(kind, mechanism) and _passes_trial(kind, mechanism)
     except (ValueError, TypeError, LookupError, ArithmeticError, AssertionError):
         return False
 
 
-def _indices_fit(kind: str, mechanism: Any) -> bool:
-    """The faults that would show on some bids only."""
+def _fits_all_bids(kind: str, mechanism: Any) -> bool:
+    """Rules out the faults that a trial may miss, since they show on some bids only."""
     shape = bidders, items = mechanism.bidders, mechanism.items
     if kind.startswith("offloading") and mechanism.capacity_ghz.shape != (items,):
+        return False
+    if not all(np.isfinite(layer).all() for layer in getattr(mechanism, "layers", ())):
         return False
     match kind:
         case "affine-maximiser":

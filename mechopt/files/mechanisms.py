@@ -46,7 +46,7 @@ def load_mechanism(path: PathLike) -> Mechanism:
     """Read what `save_mechanism` or `solve --out` wrote."""
     content = read_archive(path, "mechanism")
     with located(path):
-        return _decoded_mechanism(content, Mechanism)
+        return _decoded_mechanism(content)
 
 
 def _encoded_mechanism(mechanism: Mechanism) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def _encoded(value: Any) -> Any:
     return list(map(_encoded, value)) if isinstance(value, tuple) else value
 
 
-def _decoded_mechanism(content: Any, wanted: type[Mechanism]) -> Mechanism:
+def _decoded_mechanism(content: Any) -> Mechanism:
     match content:
         case {"kind": str(kind), "fields": dict(given)}:
             if kind not in KINDS:
@@ -74,8 +74,8 @@ def _decoded_mechanism(content: Any, wanted: type[Mechanism]) -> Mechanism:
         raise InputError(f"its mechanism has the field {unknown[0]!r:.40}, which needs a newer mechopt")
     if missing := [field.name for field in fields(cls) if field.name not in given and field.default is MISSING]:
         raise InputError(f"is damaged: the field {missing[0]!r} is missing")
-    mechanism = cls(**{name: _decoded(name, value, types[name]) for name, value in given.items()})
-    if not (isinstance(mechanism, wanted) and is_coherent(kind, mechanism)):
+    mechanism: Mechanism = cls(**{name: _decoded(name, value, types[name]) for name, value in given.items()})
+    if not is_coherent(kind, mechanism):
         raise InputError(f"is damaged: the fields of its {kind} mechanism do not fit together")
     return mechanism
 
@@ -91,9 +91,10 @@ def _decoded(name: str, value: Any, wanted: Any) -> Any:
         return None if value is None else _decoded(name, value, get_args(wanted)[0])
     elif get_origin(wanted) is tuple:
         if isinstance(value, list):
-            return tuple(_decoded(name, part, get_args(wanted)[0]) for part in value)
+            return tuple(_decoded(name, entry, get_args(wanted)[0]) for entry in value)
     elif issubclass(wanted, Mechanism):
-        return _decoded_mechanism(value, wanted)
+        if isinstance(part := _decoded_mechanism(value), wanted):
+            return part
     elif isinstance(value, wanted):
         return value
     raise InputError(f"is damaged: the field {name!r} holds a value of the wrong sort")

@@ -209,6 +209,8 @@ def _inert(cell: Any) -> Any:
 
 
 def write_csv(table: "pd.DataFrame", path: PathLike) -> None:
-    text = csv_text([(name, column.to_numpy(dtype=object, na_value=None)) for name, column in table.items()])
+    text = csv_text(
+        [(name, column.astype(object).where(column.notna(), None).to_numpy()) for name, column in table.items()]
+    )
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")

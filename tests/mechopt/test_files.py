@@ -222,6 +222,7 @@ def test_stored_checkpoints_of_every_kind_still_resume_to_the_same_outcomes(tmp_
         ("posted-prices", {"prices": np.full((2, 2), np.nan)}, "'prices' holds a value of the wrong sort"),
         ("scores", {"curve_of": np.full((2, 2), 9)}, "do not fit together"),
         ("side-by-side", {"lots": ((0,), (0,))}, "do not fit together"),
+        ("neural", {"layers": (np.full((2, 4, 4), np.inf), np.zeros((2, 1, 4)))}, "do not fit together"),
         ("table", {"payments": np.zeros((1, 2))}, "do not fit together"),
     ],
 )
