@@ -7,7 +7,7 @@ import numpy as np
 import mechopt as mo
 from benchmarks.auctions import auction, grid, irregular
 from benchmarks.table import PAGE
-from mechopt.report.drawing import captioned, styled
+from mechopt.report.drawing import captioned, logarithmic, styled
 
 SECONDS = 3
 AUCTIONS = {
@@ -43,7 +43,8 @@ def test_growth(pytestconfig):
             auctions.plot(*zip(*times.items(), strict=True), "o-", markersize=3, label=label)
         games.plot(*zip(*curve(equilibria, range(2, 21)).items(), strict=True), "o-", markersize=3)
         auctions.set(title="Optimal auction of two items", xlabel="values for each item", ylabel="seconds")
-        games.set(title="Every equilibrium of a random game", xlabel="actions for each player", yscale="log")
+        games.set(title="Every equilibrium of a random game", xlabel="actions for each player")
+        logarithmic(games, "y")
         for axes in (auctions, games):
             axes.locator_params(axis="x", integer=True)
         auctions.legend(loc="lower right")

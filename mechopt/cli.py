@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from mechopt.report.page import Result
 
 app = typer.Typer(
-    help="Mechanism design with exact and learned solvers side by side.",
+    help="Mechanism design with exact and learned solvers side by side.\n\n"
+    "Start with `mechopt compare two-items`. `mechopt examples` lists a problem of every kind.",
     epilog="Exit status: 0 success, 1 verify found a violation, 2 wrong or too large input, 3 a solver failed.",
     no_args_is_help=True,
     add_completion=False,
@@ -106,6 +107,20 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not abs(value) < float("inf") else value
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"mechopt {version('mechopt')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None: ...
+
+
 @app.command()
 def compare(
     problem: Problem,
@@ -124,7 +139,7 @@ def compare(
     report: Report = None,
     as_json: Json = False,
 ) -> None:
-    """Set the exact answer beside learned, classical and iterative ones, all audited."""
+    """Set the exact answer beside learned and classical ones."""
     options = _given(compare, locals())
     _deliver(lambda: mo.compare(mo.load_problem(problem), solver or (), **options), as_json, report, out)
 
@@ -190,7 +205,7 @@ def verify(
     report: Report = None,
     as_json: Json = False,
 ) -> None:
-    """Audit a mechanism for lies that pay and rules that break, or a strategy for deviations."""
+    """Audit a mechanism, or a strategy, for lies that pay."""
     from mechopt.api.verbs import load_candidate
 
     settings = _given(verify, locals(), "tolerance", "ceiling") | {"name": Path(mechanism).name}
@@ -215,7 +230,7 @@ def run(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Say, as CSV, who gets what and who pays what for a table of bids."""
+    """Say who gets what and who pays what, for a table of bids."""
     from mechopt.api.run import run_on_file
 
     clearing = run_on_file(mo.load_mechanism(mechanism), bids, round_down, seed, decimal, encoding)
@@ -238,6 +253,7 @@ def export(
     kind: Annotated[str | None, Option("--model", help="Which program, where a problem has several.")] = None,
     bids: Annotated[Path | None, Option(metavar="BIDS.csv", help="The round for --model assignment.")] = None,
     seed: Annotated[int, Option(help="Draws that round, if there is no file of bids.")] = 0,
+    legend: Annotated[Path | None, Option(metavar="FILE.csv", help="Also write what each profile is.")] = None,
     folded: Annotated[bool, Option("--folded", help="Keep one variable for all alike bidders and items.")] = False,
     ic: Ic = "dsic",
     ir: Ir = None,
@@ -246,7 +262,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a problem's LP or MIP for another solver."""
-    options = _given(export, locals(), "kind", "bids", "folded")
+    options = _given(export, locals(), "kind", "bids", "folded", "legend")
     _deliver(lambda: mo.export(mo.load_problem(problem), file, **options), as_json)
 
 
@@ -260,7 +276,7 @@ def reproduce(
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
-    """Regenerate a paper's figures and tables beside the exact answers."""
+    """Regenerate a paper's figures beside the exact answers."""
     from mechopt.api.reproduce import paper_module
 
     paper_module(paper)  # A misspelt name must not leave a folder behind.

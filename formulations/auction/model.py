@@ -1,11 +1,12 @@
 """An auction's linear programs, open to inspection and change."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from mechopt.formulations.arrays import Floats, Ints, unit_for
+from mechopt.formulations.arrays import Floats, Ints, amounts, unit_for
 from mechopt.formulations.auction.classical_rows import myerson_rows, second_price_rows
 from mechopt.formulations.auction.design_space import DesignSpace, lottery_variable_estimate
 from mechopt.formulations.auction.folding import Symmetry
@@ -15,7 +16,7 @@ from mechopt.formulations.auction.rules import Incentives, Objective, Participat
 from mechopt.formulations.auction.truthfulness import Truthfulness
 from mechopt.formulations.errors import InputError, NotApplicableError, SolverError, TooLargeError, require_choice
 from mechopt.formulations.mechanisms.base import Mechanism
-from mechopt.formulations.models.blocks import Program
+from mechopt.formulations.models.blocks import Program, names_of
 
 ModelKind = Literal["optimal", "myerson", "second-price"]
 
@@ -87,6 +88,21 @@ class Model:
         """The values of each profile, (profiles, bidders, items), in the problem's own units."""
         return listed_profiles(self.problem, self._space.folding.profiles).values
 
+    def legend(self) -> dict[str, Any]:
+        """Columns that say what each profile and bidder in the variables' names stands for."""
+        listed = listed_profiles(self.problem, self._space.folding.profiles)
+        profile, bidder = np.indices(listed.budgets.shape).reshape(2, -1)
+        columns: dict[str, Any] = {"profile": profile, "bidder": bidder, "probability": self.probabilities[profile]}
+        columns |= {f"value_{item}": listed.values[..., item].ravel() for item in range(self.problem.items)}
+        if np.isfinite(listed.budgets).any():
+            columns["budget"] = listed.budgets.ravel()
+        for name, known in self.problem.public_data(listed.tasks).items():
+            if known.ndim == 2:
+                columns[name] = known.ravel()
+            else:
+                columns |= {f"{name}_{item}": known[..., item].ravel() for item in range(known.shape[2])}
+        return columns
+
     def to_pyomo(self) -> Any:
         """A `ConcreteModel` with `allocation[profile, bidder, item]`, `utility`, `payment` and `probability`."""
         import pyomo.environ as pyo
@@ -115,9 +131,13 @@ class Model:
         return CvxpyModel(problem, allocation, payments)
 
     def decode(self, solved: Any) -> Mechanism:
-        """The mechanism in a solved Pyomo model, a solved CVXPY problem, or an array with a value for each column."""
+        """The mechanism in a solved Pyomo model or CVXPY problem, in an array with a value for each column, or in a
+        mapping from an exported file's names to values. Solvers often list only those that are not zero.
+        """
         if isinstance(solved, np.ndarray):
             point = solved
+        elif isinstance(solved, Mapping):
+            point = self._by_name(solved)
         elif hasattr(solved, "component"):
             from mechopt.formulations.models import pyomo_view
 
@@ -133,3 +153,12 @@ class Model:
         if not violation <= 1e-5 * max(1.0, self.problem.value_scale / self.unit):
             raise SolverError(f"the solution breaks the model's constraints by {violation:.3g}; try another solver")
         return self._space.decode(point)
+
+    def _by_name(self, values: Mapping[str, float]) -> Floats:
+        """Variables that the user added are passed over, but one like ours that we lack shows another model."""
+        names, kinds = names_of(self.program.columns), {block.name for block in self.program.columns}
+        ours = {name for name in values if str(name).split("_")[0] in kinds}
+        if not ours or (unknown := ours.difference(names)):
+            example = repr(min(unknown)) if ours else f"nothing like {names[0]!r}"
+            raise InputError(f"the solution has {example}, so it is not of this model; build it as it was exported")
+        return amounts("the solution", [values.get(name, 0.0) for name in names], signed=True)

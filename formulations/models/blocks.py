@@ -65,6 +65,15 @@ def concatenate(blocks: Sequence[Rows]) -> Rows:
     )
 
 
+def names_of(blocks: Sequence[Columns] | Sequence[Rows]) -> list[str]:
+    """Such as allocation_7_0_1. They are built from our own words and numbers, never from a user's text."""
+    names: list[str] = []
+    for block in blocks:
+        pattern = block.name + "_%d" * block.labels.shape[1]
+        names += [pattern % label for label in map(tuple, block.labels.tolist())]
+    return names
+
+
 @dataclass(frozen=True)
 class Program:
     """Maximise `objective @ columns`."""

@@ -25,9 +25,10 @@ class Exported(Result):
     objective: str
     objective_sign: float
     notes: list[str]
+    seconds: float = 0.0
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {"status": "written", **asdict(self)}
 
     def page(self) -> Page:
         sizes = ("variables", "integer_variables", "constraints", "nonzeros")

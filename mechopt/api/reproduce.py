@@ -53,7 +53,7 @@ class Reproduction(Result):
 
     def to_dict(self) -> dict[str, Any]:
         contents = {"rows": self.records(), "figures": list(self.pictures), "tables": list(self.tables)}
-        head = {"title": self.findings.title, "quick": self.quick, "seconds": self.seconds}
+        head = {"status": "reproduced", "title": self.findings.title, "quick": self.quick, "seconds": self.seconds}
         return head | contents | {"notes": list(self.findings.notes)}
 
     def save(self, path: PathLike) -> None:

@@ -1,6 +1,8 @@
 """The verbs. Each hands its problem to the module of that problem's kind."""
 
+from dataclasses import replace
 from inspect import Parameter, signature
+from time import perf_counter
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
@@ -73,12 +75,14 @@ def export(problem: "Problem | Model", path: PathLike, **settings: Any) -> "Expo
 
     format_of(path)
     require_writable(path)
+    started = perf_counter()
     if not isinstance(problem, Model):
         exported: Exported = _apply("export", problem, path, **settings)
-        return exported
-    if settings:
+    elif settings:
         raise InputError("a built model takes no further settings")
-    return export_program(problem.program, path, problem.unit, problem.problem.caveats())
+    else:
+        exported = export_program(problem.program, path, problem.unit, problem.problem.caveats())
+    return replace(exported, seconds=perf_counter() - started)
 
 
 def load_candidate(problem: Problem, reference: str) -> Any:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mechopt.files.disk import PathLike, replacing
 from mechopt.formulations.errors import InputError
-from mechopt.formulations.models.blocks import Columns, Program, Rows
+from mechopt.formulations.models.blocks import Program, names_of
 from mechopt.solvers.exact.highs import write_program
 
 
@@ -24,7 +24,7 @@ def write_instance(program: Program, unit: float, path: PathLike) -> float:
     remark = f"mechopt: the {program.objective_name} is the optimum times {sign:g}\n"
     with replacing(path) as draft:
         body = draft.with_name(f"body-of-{draft.stem}{suffix}")
-        write_program(program, columns := _names(program.columns), _names(program.rows), body, maximise=maximise)
+        write_program(program, columns := names_of(program.columns), names_of(program.rows), body, maximise=maximise)
         with body.open("rb") as source, draft.open("wb") as target:
             target.write(("\\ " if maximise else "* ").encode() + remark.encode())
             if maximise:
@@ -42,12 +42,3 @@ def _portable_lp(text: bytes, any_column: str) -> bytes:
     """CBC ignores the short section names that HiGHS writes, and GLPK rejects an empty objective."""
     text = text.replace(b" obj: \n", b" obj: 0 %s\n" % any_column.encode(), 1)
     return text.replace(b"\nbin\n", b"\nbinaries\n").replace(b"\ngen\n", b"\ngenerals\n").replace(b"\nsemi\n", b"\n")
-
-
-def _names(blocks: tuple[Columns, ...] | tuple[Rows, ...]) -> list[str]:
-    """Such as allocation_7_0_1. They are built from our own words and numbers, never from a user's text."""
-    names: list[str] = []
-    for block in blocks:
-        pattern = block.name + "_%d" * block.labels.shape[1]
-        names += [pattern % label for label in map(tuple, block.labels.tolist())]
-    return names

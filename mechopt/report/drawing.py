@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import matplotlib as mpl
 from cycler import cycler
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 BLUE, RED, INK, GREY = "#2a6fb0", "#c8452f", "#1d2430", "#8a919c"
 PALETTE = (BLUE, RED, "#3b9160", "#d08a1d", "#7d5ba6", "#2a9daf", GREY, "#b0588c")
@@ -33,3 +35,11 @@ def captioned(caption: str, width: float, height: float) -> Figure:
     figure = Figure(figsize=(width, height), layout="constrained")
     figure.set_label(caption)
     return figure
+
+
+def logarithmic(axes: Axes, which: Literal["x", "y"]) -> None:
+    """A logarithmic axis with plain labels, since the usual ones are mathematics and would show as its source."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(LogFormatter())

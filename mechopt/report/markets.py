@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.markets.double_auction import DoubleAuction
 from mechopt.formulations.markets.order_book import OrderBook
-from mechopt.report.drawing import BLUE, INK, PALETTE, RED, captioned, styled
+from mechopt.report.drawing import BLUE, INK, PALETTE, RED, captioned, logarithmic, styled
 from mechopt.solvers.markets.crossing import Crossing
 
 _MOST_NAMED, _MOST_STEPS = 12, 4000
@@ -32,7 +32,8 @@ def convergence(runs: Mapping[str, tuple[dict[str, Floats], float | None]]) -> F
         left.plot(history["welfare"], ".-", color=colour, label=name)
         if optimum is not None:
             left.axhline(optimum, color=colour, linestyle="--", linewidth=0.9)
-        right.semilogy(np.maximum(history["mismatch"], 1e-16), ".-", color=colour, label=name)
+        right.plot(np.maximum(history["mismatch"], 1e-16), ".-", color=colour, label=name)
+    logarithmic(right, "y")
     welfare = np.concatenate([history["welfare"] for history, _ in runs.values()])
     if 0 < 3 * welfare.max() < -welfare.min():  # A wild first quote would flatten the rest.
         left.set_ylim(-welfare.max() / 2, 1.2 * max(welfare.max(), *(best or 0 for _, best in runs.values())))

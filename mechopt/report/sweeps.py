@@ -3,7 +3,7 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mechopt.report.drawing import GREY, PALETTE, captioned, styled
+from mechopt.report.drawing import GREY, PALETTE, captioned, logarithmic, styled
 
 _PANELS = {"seconds": "seconds", "peak_mb": "peak MB", "gap": "gap, %"}
 _UNFINISHED = ("time_limit", "too_large", "out_of_time", "out_of_memory", "failed")
@@ -33,15 +33,23 @@ def _family(table: pd.DataFrame, label: str, time_limit: float) -> Figure:
     )
     panels = {name: title for name, title in _PANELS.items() if name in table and table[name].notna().any()}
     figure = captioned(f"{caption} The dotted line is the time limit.", 1.6 + 3 * len(panels), 3.3)
-    for axes, (name, title) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
+    for axes, (name, title) in zip(
+        figure.subplots(1, len(panels), squeeze=False, sharex=True)[0], panels.items(), strict=True
+    ):
         for position, (solver, jobs) in enumerate(table.groupby("solver", sort=False)):
             colour, heights = PALETTE[position % len(PALETTE)], jobs[name] * (100 if name == "gap" else 1)
             unfinished = jobs["status"].isin(_UNFINISHED)
+            if name == "seconds":  # A refusal is quick, but no answer is.
+                heights = heights.mask(jobs["status"] == "too_large", time_limit)
             medians = heights[~unfinished].groupby(jobs["size"]).median()
             axes.plot(medians.index, medians, color=colour, label=solver)
             axes.scatter(jobs["size"][~unfinished], heights[~unfinished], color=colour, s=12)
             axes.scatter(jobs["size"][unfinished], heights[unfinished], color=colour, marker="x")
-        axes.set(xlabel=label, ylabel=title, yscale="linear" if name == "gap" else "log")
+        axes.set(xlabel=label, ylabel=title)
+        if name == "seconds":
+            logarithmic(axes, "y")
+        else:
+            axes.update_datalim([(table["size"].min(), 0)])
     figure.axes[0].axhline(time_limit, color=GREY, linestyle=":")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center")
     return figure

@@ -132,7 +132,7 @@ class Oracle:
                     raise
                 failures.append(error)
         else:
-            as_tensor = f"; given a torch tensor, {failures[-1]}" if len(failures) > 1 else ""
+            as_tensor = f"; given a torch tensor, {failures[-1]}" if str(failures[-1]) != str(failures[0]) else ""
             raise InputError(f"{failures[0]}{as_tensor}") from failures[0].__cause__
 
         sample = Sampler(self.problem).plain(16 * _PROBE, np.random.default_rng(1))

@@ -27,7 +27,7 @@ _MOST_STEPS_IN_ALL = 100_000
 _UTILITY_SIZE = 0.07
 _SLACK_TO_DROP = 1e-3
 # Under a time limit, a first repair shows how long to set aside for the last.
-_SHARE_BEFORE_REPAIR, _LEAST_SECONDS = 0.5, 0.5
+_SHARE_BEFORE_REPAIR, _LEAST_SECONDS = 0.3, 0.5
 
 
 def suits(space: DesignSpace) -> bool:

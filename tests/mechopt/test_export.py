@@ -3,6 +3,7 @@ import shutil
 import subprocess
 
 import highspy
+import pandas as pd
 import pytest
 
 import mechopt as mo
@@ -70,3 +71,28 @@ def test_a_problem_worth_nothing_still_exports(read, suffix, tmp_path):
 def test_an_unknown_format_is_refused(tmp_path):
     with pytest.raises(mo.InputError, match=r"\.lp or \.mps"):
         mo.export(grid(2, 1, 2), tmp_path / "model.txt")
+
+
+def test_a_constraint_added_to_a_file_from_its_legend_comes_back_as_a_mechanism(tmp_path):
+    problem = mo.Auction([mo.Bidder(mo.Finite([4, 8, 12])), mo.Bidder(mo.Finite([2, 5]), budget=4)], items=1)
+    mo.export(problem, path := tmp_path / "fair.lp", legend=tmp_path / "legend.csv")
+    weak = pd.read_csv(tmp_path / "legend.csv").query("bidder == 1")
+    assert (weak["value_0"].tolist(), set(weak["budget"])) == ([2, 5] * 3, {4})
+    terms = " ".join(f"+{row.probability} allocation_{row.profile}_1_0" for row in weak.itertuples())
+    path.write_text(path.read_text().replace("\nst\n", f"\nst\n fair: {terms} >= 0.6\n"))
+    revenue = read_by_cbc(path)
+    lines = [line.split() for line in path.with_suffix(".out").read_text().splitlines()[1:]]
+    mechanism = mo.Model(problem).decode({name: float(value) for _, name, value, _ in lines})
+    assert mo.assert_no_violation(problem, mechanism).revenue == pytest.approx(revenue)
+    assert mechanism(mo.Model(problem).values).allocation[:, 1].mean() == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("solution", [{}, {"x": 1.0}, {"allocation_99_0_0": 1.0}])
+def test_the_solution_of_another_model_is_refused(solution):
+    with pytest.raises(mo.InputError, match="not of this model"):
+        mo.Model(grid(2, 1, 2)).decode(solution)
+
+
+def test_the_legend_of_an_offloading_problem_has_the_tasks(tmp_path):
+    mo.export(mo.load_problem("offloading"), tmp_path / "edge.mps", legend=tmp_path / "legend.csv")
+    assert set(pd.read_csv(tmp_path / "legend.csv")["frequency_ghz"]) == {0.6, 1.2}

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 import mechopt as mo
+from mechopt.report.drawing import captioned, logarithmic, styled
 from tests.support import suspects
 from tests.support.problems import alike, grid, uniform
 
@@ -57,3 +58,15 @@ def test_a_browser_shows_the_page_and_runs_nothing_from_a_name(comparison, tmp_p
     command = [browser, *flags.split(), f"--user-data-dir={page.parent / 'profile'}", probe.as_uri()]
     seen = subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout
     assert f"FOUND 0 {len(comparison.rows)} 4 &lt;script&gt;" in seen
+
+
+def test_a_logarithmic_axis_has_plain_labels():
+    with styled():
+        axes = captioned("", 3, 3).subplots()
+        axes.plot([150, 700], [0.01, 1000])
+        logarithmic(axes, "x")
+        logarithmic(axes, "y")
+        axes.figure.draw_without_rendering()
+    labels = [label.get_text() for label in axes.get_xticklabels(which="both") + axes.get_yticklabels(which="both")]
+    assert {"200", "0.01"} <= set(labels)
+    assert not any("$" in label for label in labels)

@@ -1,7 +1,8 @@
 """Write an auction's program as an LP or MPS file."""
 
 from mechopt.api.export import Exported, export_program
-from mechopt.files.disk import PathLike
+from mechopt.files.disk import PathLike, replacing, require_writable
+from mechopt.files.tables import csv_text
 from mechopt.formulations.auction.model import Model, ModelKind
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Incentives, Objective, Participation
@@ -17,6 +18,14 @@ def export(
     objective: Objective = "revenue",
     deterministic: bool = False,
     folded: bool = False,
+    legend: PathLike | None = None,
 ) -> Exported:
+    """`legend` is a CSV file to write too, with the probability and values of each profile."""
+    if legend is not None:
+        require_writable(legend)
     model = Model(problem, kind, ic=ic, ir=ir, objective=objective, deterministic=deterministic, folded=folded)
-    return export_program(model.program, path, model.unit, problem.caveats())
+    exported = export_program(model.program, path, model.unit, problem.caveats())
+    if legend is not None:
+        with replacing(legend) as draft:
+            draft.write_text(csv_text(list(model.legend().items())), encoding="utf-8")
+    return exported

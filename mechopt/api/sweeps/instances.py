@@ -33,7 +33,9 @@ def export_family(plan: Plan, rows: list[dict[str, Any]], folder: Path, suffix: 
         except (NotApplicableError, TooLargeError) as error:
             index.append({"problem": case.name, "message": str(error)})
             continue
-        entry = {key: value for key, value in exported.to_dict().items() if key not in ("path", "notes")}
+        entry = {
+            key: value for key, value in exported.to_dict().items() if key not in ("status", "path", "notes", "seconds")
+        }
         if isinstance(problem, Auction) and case.name in optima:
             entry["file_optimum"] = optima[case.name] / exported.objective_sign
         index.append({"problem": case.name, "file": name} | entry)

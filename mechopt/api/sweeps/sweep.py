@@ -41,7 +41,8 @@ class Sweep(Result):
         return self.rows
 
     def to_dict(self) -> dict[str, Any]:
-        return {"name": self.plan.name, "ran": self.ran, "seconds": self.seconds, "rows": self.rows}
+        head = {"status": "finished", "name": self.plan.name, "ran": self.ran, "seconds": self.seconds}
+        return head | {"rows": self.rows, "notes": list(self.page().notes)}
 
     def page(self) -> Page:
         objective, groups = self.plan.options.get("objective", "revenue"), dict[tuple[str, str], list[Figures]]()
@@ -72,9 +73,10 @@ class Sweep(Result):
         table = [[*names, *cells(rows)] for names, rows in list(groups.items())[:_MOST_SHOWN]]
         notes = [
             "Figures are medians over seeds. The gap is to the optimum where one was found, and otherwise to the "
-            "ceiling. Regret is a lower bound, unless results.csv marks its audit exhaustive.",
-            *[f"results.csv has all {len(groups):,} rows."] * (len(groups) > _MOST_SHOWN),
+            "ceiling. Regret is a lower bound, unless results.csv marks its audit exhaustive."
         ]
+        if len(groups) > _MOST_SHOWN:
+            notes.append(f"results.csv has all {len(groups):,} rows.")
         troubles = Counter((row["solver"], row["message"].split(";")[0]) for row in self.rows if "message" in row)
         notes += [f"{solver}, {counted(count, 'job')}: {why}." for (solver, why), count in troubles.most_common(10)]
         summary = [f"{len(self.rows):,} jobs, of which {self.ran:,} ran now, in {self.seconds:.1f} s."]
@@ -150,7 +152,8 @@ def _checked(plan: Plan) -> tuple[dict[str, Figures], list[Job]]:
             sizes[case.name] = {"kind": problem.kind} | (
                 _auction_size(problem, plan) if isinstance(problem, Auction) else {}
             )
-        jobs += [plan.job(case, CEILING, 0)] * (plan.ceiling and isinstance(problem, Auction))
+        if plan.ceiling and isinstance(problem, Auction):
+            jobs.append(plan.job(case, CEILING, 0))
         jobs += [plan.job(case, solver, seed) for solver in plan.solvers for seed in plan.seeds]
     return sizes, jobs
 

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from mechopt.report.drawing import captioned, styled
+from mechopt.report.drawing import captioned, logarithmic, styled
 from mechopt.report.federated.training import COLOURS
 
 _TITLES = {"noise": "{:.0%} of labels wrong", "share": "{:.0%} of the nodes are noisy"}
@@ -61,7 +61,8 @@ def share_paths(table: pd.DataFrame, setting: str) -> Figure:
         column[0].set_title(title, fontsize=9.5)
         for axes, share, side in zip(column, ("hire", "work"), ("platforms", "nodes"), strict=True):
             for start, path in table[(table["reading"] == reading) & (table["time"] > 0)].groupby("start"):
-                axes.semilogx(path["time"], path[share], label=f"start {start}")
+                axes.plot(path["time"], path[share], label=f"start {start}")
+            logarithmic(axes, "x")
             axes.set(xlabel="time", ylabel=f"{side} that {share}")
             axes.label_outer()
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)

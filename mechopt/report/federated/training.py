@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+from matplotlib.ticker import MaxNLocator
 
 from mechopt.formulations.arrays import Bools, Floats
 from mechopt.formulations.errors import printable
 from mechopt.formulations.populations.groups import AccuracyCurve
-from mechopt.report.drawing import BLUE, GREY, INK, PALETTE, RED, captioned, styled
+from mechopt.report.drawing import BLUE, GREY, INK, PALETTE, RED, captioned, logarithmic, styled
 from mechopt.solvers.federated.fedavg import RULES, History
 
 COLOURS: dict[str, str] = dict(zip(RULES, (BLUE, PALETTE[5], RED, PALETTE[3], PALETTE[4], GREY, INK), strict=True))
@@ -75,7 +75,7 @@ def user_curve(
     axes.plot(span, fit(span), color=BLUE, label=f"{fit.slope:.4f} ln(users) + {fit.intercept:.4f}")
     if paper is not None:
         axes.plot(span, paper(span), "--", color=GREY, label="the paper's fit, on MNIST")
-    axes.set(xscale="log", xlabel="users", ylabel="test accuracy")
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.set(xlabel="users", ylabel="test accuracy")
+    logarithmic(axes, "x")
     axes.legend(loc="lower right")
     return figure
