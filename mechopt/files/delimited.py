@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mechopt.files.column import Column
+from mechopt.files.column import Column, cut_plain
 from mechopt.files.numerals import is_number
 from mechopt.formulations.arrays import Ints
 from mechopt.formulations.errors import InputError, TooLargeError, require_count, suggestion
@@ -61,9 +61,19 @@ def read_grid(path: Path, wanted: Sequence[str], width: int, encoding: str, only
     keys = set(map(column_key, header if only is None else only))
     pieces: dict[int, list[str]] = {k: [] for k, name in enumerate(header) if column_key(name) in keys}
     numbers, last = array("i"), deque[list[str]](maxlen=5)
-    for first, rows in _batches(chain([head], blocks), separator, header_row + 1, len(header)):
+    lines, first = io.StringIO(head), header_row + 2
+    deque(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), header_row + 1), maxlen=0)
+    block = lines.read()
+    while block and (plain := cut_plain(block, separator, len(header), pieces)) is not None:
+        for column, piece in zip(pieces.values(), plain, strict=True):
+            column.append(piece)
+        numbers.frombytes(np.arange(first, first := first + block.count("\n"), dtype=np.intc).tobytes())
+        last.extend(line.split(separator) for line in block.rsplit("\n", 6)[-6:-1])
+        require_count("the number of rows", len(numbers), MAX_ROWS)
+        block = next(blocks, "")
+    for start, rows in _batches(chain([block], blocks), separator, first, len(header)):
         texts = list(map(str.strip, map("".join, rows)))
-        numbers.extend(compress(count(first), texts))
+        numbers.extend(compress(count(start), texts))
         if rows := list(compress(rows, texts)):
             cells = list(zip_longest(*rows, header, fillvalue=""))  # The header pads short rows.
             for position, column in pieces.items():
@@ -101,15 +111,15 @@ def _blocks(path: Path, encoding: str) -> Iterator[str]:
         raise InputError("is not a whole gzip file; it is damaged, cut short or not compressed") from None
 
 
-def _batches(blocks: Iterable[str], separator: str, skip: int, width: int) -> Iterator[tuple[int, Rows]]:
+def _batches(blocks: Iterable[str], separator: str, first: int, width: int) -> Iterator[tuple[int, Rows]]:
     """Runs of rows that fit a header of `width` cells, each with the number of its first row."""
     # The empty line at the end comes back as an empty row, unless an open quotation takes it in.
     lines = chain(chain.from_iterable(map(io.StringIO, blocks)), ["\n"])
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    below, first, line = islice(reader, skip, None), skip + 1, skip
+    line = 0
     final: list[str] = []
     try:
-        while rows := list(islice(below, _ROWS_AT_ONCE)):
+        while rows := list(islice(reader, _ROWS_AT_ONCE)):
             if reader.line_num - line > len(rows) or max(map(len, rows)) > width:
                 rows = [_fitted(row, number, separator, width) for number, row in enumerate(rows, first)]
             yield first, rows

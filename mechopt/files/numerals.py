@@ -29,6 +29,13 @@ def _misspelt(mark: str) -> re.Pattern[str]:
     return re.compile(rf"^(?!(?:{spellings})$).*", re.MULTILINE | re.ASCII)
 
 
+@cache
+def _simple(mark: str) -> re.Pattern[str]:
+    """Matches lines that are all plain digits with this decimal mark, far sooner than each can be checked."""
+    number = rf"-?\d++(?:[{mark}]\d*+)?+"
+    return re.compile(rf"{number}(?:\n{number})*+", re.ASCII)
+
+
 def _other(mark: str) -> str:
     return "," if mark == "." else "."
 
@@ -56,7 +63,7 @@ def read_as(column: Column, mark: str) -> Floats:
     """The numbers if `mark` is the decimal mark, and NaN where that is no valid spelling."""
     parts = [np.empty(0)]
     for piece in column.pieces:
-        text = _misspelt(mark).sub("nan", piece)
+        text = piece if _simple(mark).fullmatch(piece) else _misspelt(mark).sub("nan", piece)
         if not _PLAIN.fullmatch(text):
             text = re.sub(rf"{_CURRENCY}|[{_GROUPING})]", "", text).replace("(", "-").replace("\u2212", "-")
         parts.append(np.fromstring(text.replace(_other(mark), "").replace(",", "."), sep="\n"))

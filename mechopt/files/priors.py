@@ -2,12 +2,12 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import ConfigDict
 
-from mechopt.files.schema import Schema, parsed
+from mechopt.files.schema import Schema, TextSchema, parsed
 from mechopt.formulations.arrays import amounts
 from mechopt.formulations.errors import InputError, located, require_choice, suggestion
 from mechopt.formulations.priors.building import Prior, as_prior, levels, mixture
@@ -37,13 +37,11 @@ class _NamedTable(_PriorTable):
     distribution: str
 
 
-class _SampleTable(_PriorTable):
+class _SampleTable(_PriorTable, TextSchema):
     file: str
     column: str | None = None
     columns: list[Any] | None = None
     where: dict[str, Any] = {}
-    decimal: Literal[".", ","] | None = None
-    encoding: str = "utf-8"
 
 
 class PriorReader:

@@ -1,6 +1,6 @@
 """Checking the tables of a problem file."""
 
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -16,6 +16,13 @@ class Schema(BaseModel):
 class ProblemSchema(Schema):
     kind: str
     name: str | None = None
+
+
+class TextSchema(Schema):
+    """How a table that a problem names was saved."""
+
+    decimal: Literal[".", ","] | None = None
+    encoding: str = "utf-8"
 
 
 T = TypeVar("T", bound=Schema)

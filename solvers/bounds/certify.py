@@ -51,9 +51,7 @@ def best_surplus(problem: Auction, gains: Tensor, points: Points) -> Tensor:
         matching, amount = relaxed_assignment(np.where(closed, -np.inf, plain), loads, problem.capacity_ghz[-1])
     else:
         matching, amount = best_matching(plain), np.zeros(len(plain))
-    return (gains * torch.as_tensor(matching).to(gains).permute(1, 2, 0)).sum((0, 1)) + torch.as_tensor(amount).to(
-        gains
-    )
+    return (gains * gains.new_tensor(matching).permute(1, 2, 0)).sum((0, 1)) + gains.new_tensor(amount)
 
 
 def certify(field: Field, samples: int, bench: Workbench, deadline: Deadline) -> tuple[float, float]:

@@ -79,7 +79,7 @@ class Field:
         if self.layout.irons:
             # Continuous priors are ironed in proportion to the cascade's flow through their cell.
             floors = np.array([np.concatenate([cuts[1:] for cuts in kind]) for kind in self.layout.cuts])
-            lower = (self.outflow / torch.as_tensor(floors).to(self.outflow)[:, None]).clamp_max(MOST_IRONING)
+            lower = (self.outflow / self.outflow.new_tensor(floors)[:, None]).clamp_max(MOST_IRONING)
             upper = torch.where(
                 torch.as_tensor(self.layout.above < 0, device=lower.device), lower, self._from_above(lower)
             )
@@ -92,7 +92,7 @@ class Field:
     def slopes(self) -> tuple[Tensor, Tensor]:
         """The derivatives of a and b on each segment."""
         widths = self.layout.segment_widths
-        inverse = torch.as_tensor(1 / np.where(widths > 0, widths, np.inf)).to(self.a)[:, :, None, :, None]
+        inverse = self.a.new_tensor(1 / np.where(widths > 0, widths, np.inf))[:, :, None, :, None]
         return self.a.diff(dim=3) * inverse, self.b.diff(dim=3) * inverse
 
     def swirls(self, points: Points) -> Tensor:
@@ -114,7 +114,7 @@ class Field:
     def swirl_limits(self) -> Tensor:
         """The most that the swirls' flow can be, in size, at each node: (bidder kinds, item kinds, nodes)."""
         layout = self.layout
-        counts = torch.as_tensor(np.bincount(layout.item_kind)).to(self.a)[:, None]
+        counts = self.a.new_tensor(np.bincount(layout.item_kind))[:, None]
         log_g = (self.log_g[..., 1:, :] + self.log_g[..., :-1, :]).amax((2, 3)) / 2
         product = ((counts * log_g).sum(1, keepdim=True) - log_g).exp()
         limits = self.a.new_zeros(())

@@ -45,7 +45,7 @@ class LagrangianRun:
         for parameter in parameters:
             parameter.grad = torch.zeros_like(parameter)
         self.optimiser.step()  # A step of zero, which creates the state that a checkpoint fills.
-        self.multipliers = torch.as_tensor(plan.multipliers).to(parameters[0])
+        self.multipliers = parameters[0].new_tensor(plan.multipliers)
         adam = [tensor for parameter in parameters for tensor in self.optimiser.state[parameter].values()]
         self._state = [*parameters, *adam, *memory, self.multipliers]
         self.history: list[list[float]] = []
@@ -99,7 +99,8 @@ class LagrangianRun:
         return {"identity": self.identity, "history": np.array(self.history), "tensors": tensors}
 
     def _restore(self, saved: dict[str, Any]) -> None:
-        if saved["identity"] != self.identity:
+        shapes = [np.shape(array) for array in saved["tensors"]]
+        if saved["identity"] != self.identity or shapes != [tuple(tensor.shape) for tensor in self._state]:
             raise InputError("the checkpoint is from another problem or other settings; name a new file, or delete it")
         with torch.no_grad():
             for tensor, array in zip(self._state, saved["tensors"], strict=True):

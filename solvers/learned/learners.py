@@ -89,7 +89,7 @@ class Learned(TruthfulFamily):
                 candidates.append(self.priced(training, baseline.design(training)))
         families = self._families(problem)
         for position, family in enumerate(families):
-            seconds = self.time_limit and max(deadline.left / (len(families) - position), 1e-3)
+            seconds = deadline.limit(1 / (len(families) - position))
             settings = {field.name: getattr(self, field.name) for field in fields(family)}
             candidates.append(replace(family(**settings), time_limit=seconds).fit(training))
         best = candidates[int(np.argmax(self._scores(judging, candidates, rng)))]

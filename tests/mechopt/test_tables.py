@@ -157,3 +157,24 @@ def test_the_omie_file_reads_as_published():
     columns = ["Energía Compra/Venta", "Precio Compra/Venta"]
     offers = read_table(OMIE, columns, encoding="latin-1", decimal=",").where({"Ofertada (O)/Casada (C)": "O"})
     assert (len(offers), offers.numbers(columns)[0].tolist()) == (1241, [3922, 18.03])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_plain_lines_are_cut_as_the_csv_module_cuts_them(seed, tmp_path, monkeypatch):
+    rng = np.random.default_rng(seed)
+    usual, odd = ["1.5", "22", "", "a b", "x\u00e9y"], [" 3", '"q,\nr"', "\u00a0z", "4,5", "\n"]
+    cells = np.where(rng.random((120, 3)) < 0.003, rng.choice(odd, (120, 3)), rng.choice(usual, (120, 3)))
+    text = "Title\n\na,b,c\n" + "\n".join(map(",".join, cells)) + "\n" * (seed % 3)
+    (path := tmp_path / "table.csv").write_text(text, encoding="utf-8")
+    monkeypatch.setattr(delimited, "MAX_LINE", 60)
+
+    def read():
+        try:
+            table = read_table(path, ["a", "b"])
+        except mo.InputError as error:
+            return str(error)
+        return table.grid.rows.tolist(), [table.text(name).tolist() for name in "abc"]
+
+    quickly = read()
+    monkeypatch.setattr(delimited, "cut_plain", lambda *_: None)
+    assert quickly == read()

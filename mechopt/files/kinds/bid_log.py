@@ -2,13 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mechopt.files.numerals import is_blank
 from mechopt.files.priors import PriorReader
-from mechopt.files.schema import ProblemSchema, Schema, parsed
+from mechopt.files.schema import ProblemSchema, Schema, TextSchema, parsed
 from mechopt.formulations.arrays import Bools, Ints
 from mechopt.formulations.errors import InputError, located
 from mechopt.formulations.logs.problem import BidLog, check_terms
@@ -29,7 +29,7 @@ class _Terms(ProblemSchema):
     rivals: str | None = None
 
 
-class _LogTable(_Terms):
+class _LogTable(_Terms, TextSchema):
     file: str
     auction: str | list[str] = "auction"
     bidder: str | None = None
@@ -39,8 +39,6 @@ class _LogTable(_Terms):
     reserve: str | float | None = None
     where: dict[str, Any] = {}
     keep_outliers: bool = False
-    decimal: Literal[".", ","] | None = None
-    encoding: str = "utf-8"
     simulate: None = None  # Named so that a misspelling of it is recognised.
 
 

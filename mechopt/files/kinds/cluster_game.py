@@ -1,9 +1,9 @@
 """Cluster-game files, with or without the owners who bid for the clusters."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from mechopt.files.schema import ProblemSchema, Schema, parsed
+from mechopt.files.schema import ProblemSchema, Schema, TextSchema, parsed
 from mechopt.formulations.errors import InputError, located
 from mechopt.formulations.populations.clusters import ClusterGame
 from mechopt.formulations.populations.grouping import group_workers
@@ -27,13 +27,11 @@ class _ClusterTable(Schema):
     fixed_reward: float = 0.0
 
 
-class _WorkersTable(Schema):
+class _WorkersTable(TextSchema):
     populations: int
     samples: list[float] | None = None
     file: str | None = None
     column: str = "samples"
-    decimal: Literal[".", ","] | None = None
-    encoding: str = "utf-8"
 
 
 class _OwnerTable(Schema):

@@ -1,9 +1,9 @@
 """Group-game files."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from mechopt.files.schema import ProblemSchema, Schema, parsed
+from mechopt.files.schema import ProblemSchema, Schema, TextSchema, parsed
 from mechopt.formulations.errors import InputError, located
 from mechopt.formulations.populations.groups import AccuracyCurve, GroupGame
 
@@ -24,12 +24,10 @@ class _PointsTable(Schema):
     accuracy: list[float]
 
 
-class _FileTable(Schema):
+class _FileTable(TextSchema):
     file: str
     users: str = "users"
     accuracy: str = "accuracy"
-    decimal: Literal[".", ","] | None = None
-    encoding: str = "utf-8"
 
 
 def read(document: dict[str, Any], path: Path) -> GroupGame:

@@ -2,10 +2,10 @@
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from mechopt.files.priors import PriorReader
-from mechopt.files.schema import ProblemSchema, Schema, parsed
+from mechopt.files.schema import ProblemSchema, Schema, TextSchema, parsed
 from mechopt.formulations.auction.bidder import MAX_BIDDERS
 from mechopt.formulations.errors import InputError, located, require_count
 from mechopt.formulations.offloading.problem import Offloading
@@ -34,11 +34,9 @@ class _OffloadingTable(ProblemSchema, _RequesterTable):
     capacitance: float | list[float]
 
 
-class _PastBidsTable(Schema):
+class _PastBidsTable(TextSchema):
     file: str
     columns: list[str] | None = None
-    decimal: Literal[".", ","] | None = None
-    encoding: str = "utf-8"
 
 
 def read(document: dict[str, Any], path: Path) -> Offloading:

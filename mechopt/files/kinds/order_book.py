@@ -1,11 +1,11 @@
 """Order-book files: the orders themselves, or a table of them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mechopt.files.schema import ProblemSchema, Schema, parsed
+from mechopt.files.schema import ProblemSchema, Schema, TextSchema, parsed
 from mechopt.formulations.arrays import Bools, amounts
 from mechopt.formulations.errors import InputError, located
 from mechopt.formulations.markets.order_book import OrderBook
@@ -29,7 +29,7 @@ class _OrderTable(Schema):
     all_or_nothing: bool = False
 
 
-class _FileTable(ProblemSchema):
+class _FileTable(ProblemSchema, TextSchema):
     file: str
     side: str = "side"
     quantity: str = "quantity"
@@ -39,8 +39,6 @@ class _FileTable(ProblemSchema):
     buy: Any = None
     sell: Any = None
     where: dict[str, Any] = {}
-    decimal: Literal[".", ","] | None = None
-    encoding: str = "utf-8"
     bids: None = None  # Named so that a misspelling of either is recognised.
     offers: None = None
 

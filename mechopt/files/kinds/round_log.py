@@ -1,13 +1,13 @@
 """Files that hold each round's losses and sizes, or name a table of them."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 
 from mechopt.files.federated import read_contract
-from mechopt.files.schema import ProblemSchema, Schema, parsed
+from mechopt.files.schema import ProblemSchema, Schema, TextSchema, parsed
 from mechopt.formulations.errors import InputError, located
 from mechopt.formulations.federated.round_log import RoundLog, require_loggable
 
@@ -30,11 +30,9 @@ class _Columns(Schema):
     size: str = "size"
 
 
-class _FiledLog(_LogTable):
+class _FiledLog(_LogTable, TextSchema):
     file: str
     columns: _Columns = _Columns()
-    decimal: Literal[".", ","] | None = None
-    encoding: str = "utf-8"
 
 
 def read(document: dict[str, Any], path: Path) -> RoundLog:
