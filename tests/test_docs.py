@@ -3,6 +3,7 @@ import re
 import pytest
 
 import mechopt as mo
+from mechopt.files.sweeps import load_plan
 from tests.support.problems import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,8 +31,32 @@ def test_problem_files_load(tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], name
+
+
+def test_the_readme_links_every_page():
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()] == []
+
+
+def test_the_readme_shows_a_real_result():
+    (shown,) = blocks(PAGES[0], "text")
+    rows = re.findall(r"^ ([a-z-]+) +([\d.]+) ", shown, re.MULTILINE)
+    problem = mo.load_problem("two-items")
+    assert len(rows) > 3
+    for name, revenue in rows:
+        if name != "learned":  # Training differs a little between processors.
+            assert mo.solve(problem, name).revenue == pytest.approx(float(revenue))
+
+
+def test_the_sweep_example_is_a_valid_plan(tmp_path):
+    (text,) = blocks(ROOT / "docs" / "sweeps.md", "ini")
+    (tmp_path / "scaling.toml").write_text(text)
+    assert all(case.load().finite for case in load_plan(tmp_path / "scaling.toml").cases)
 
 
 def test_every_public_name_loads_and_is_documented():
