@@ -10,7 +10,7 @@ from mechopt.solvers.exact.certificate import dual_ceiling
 from mechopt.solvers.exact.halpern import Halpern
 from mechopt.solvers.exact.highs import FEASIBILITY
 from mechopt.solvers.exact.lazy_rows import LazyRows
-from mechopt.solvers.exact.repair import repair
+from mechopt.solvers.exact.repair import priced_ceiling, repair
 from mechopt.solvers.exact.simplex import optimise
 from mechopt.solvers.progress import task
 
@@ -26,6 +26,7 @@ _MOST_STEPS_IN_ALL = 100_000
 # Neighbouring types' utilities differ by a small step in value times a share, so their errors are smaller.
 _UTILITY_SIZE = 0.07
 _SLACK_TO_DROP = 1e-3
+_GAP_AFTER_PRICING = 0.2  # About what `priced_ceiling` leaves of the gap.
 # Under a time limit, a first repair shows how long to set aside for the last.
 _SHARE_BEFORE_REPAIR, _LEAST_SECONDS = 0.3, 0.5
 
@@ -39,27 +40,26 @@ def suits(space: DesignSpace) -> bool:
 
 def approach(space: DesignSpace, deadline: Deadline, gap: float | None) -> Design | Unfinished:
     """The optimum, or a mechanism within the relative `gap` of it, or what is known when time runs out."""
-    search, stepping = _Search(space, STALLED_GAP if gap is None else gap), deadline.share(_SHARE_BEFORE_REPAIR)
-    steps, last_step, worth_repair = float(_FIRST_STEPS), float(_MOST_STEPS_IN_ALL), (gap or 0.0) / 2
-    milestone = STALLED_GAP
+    search, stepping = _Search(space, gap), deadline.share(_SHARE_BEFORE_REPAIR)
+    steps, worth_repair, milestone, stalled_at = float(_FIRST_STEPS), (gap or 0.0) / 2, STALLED_GAP, np.inf
     with task("Solving the LP") as advance:
-        while search.method.steps < last_step:
+        while search.method.steps < _MOST_STEPS_IN_ALL:
             breach, error = search.advance(int(steps), stepping)
             if breach <= 2 * FEASIBILITY and search.confirms(search.method.point):
                 return confirmed(space, search.method.point, breach, search.ceiling * space.unit)
             if error <= milestone:
                 milestone = error / 10
-                last_step = max(_PATIENCE * search.method.steps, min(_CHEAP_WORK / space.column_count, last_step))
+                stalled_at = max(_PATIENCE * search.method.steps, _CHEAP_WORK / space.column_count)
             if stepping.passed:
                 before = deadline.left
                 answer, reserve = search.repaired(deadline), 1.5 * (before - deadline.left)
                 if deadline.left <= 2 * reserve or deadline.left < _LEAST_SECONDS:
                     return answer
                 stepping = Deadline(deadline.left - reserve)
-            elif error <= worth_repair:
+            elif error <= worth_repair or search.method.steps >= stalled_at:
                 if isinstance(answer := search.repaired(deadline), Design):
                     return answer
-                worth_repair = error / 3
+                worth_repair, stalled_at = min(worth_repair, error / 3), stalled_at * _PATIENCE
             steps = min(steps * _GROWTH, _MOST_STEPS)
             advance()
     if isinstance(near := search.repaired(deadline), Design):
@@ -70,9 +70,10 @@ def approach(space: DesignSpace, deadline: Deadline, gap: float | None) -> Desig
 
 
 class _Search:
-    def __init__(self, space: DesignSpace, gap: float) -> None:
+    def __init__(self, space: DesignSpace, gap: float | None) -> None:
         folding = space.folding
-        self.space, self.gap, self.lazy, self.ceiling = space, gap, LazyRows(space), np.inf
+        self.space, self.lazy, self.ceiling, self.breach = space, LazyRows(space), np.inf, np.inf
+        self.gap, self.enough = STALLED_GAP if gap is None else gap, gap or CONFIRMED
         self.feasible: Floats | None = None
         sizes, masses = np.ones(space.column_count), np.empty(space.column_count)
         sizes[folding.utility_column] = _UTILITY_SIZE
@@ -82,15 +83,17 @@ class _Search:
         self.method = Halpern(self.lazy.first_program(space.columns()), sizes, masses)
 
     def advance(self, steps: int, deadline: Deadline) -> tuple[float, float]:
-        """Take steps and renew the rows. Returns the worst breach of any row, and an estimate of the relative error."""
+        """Take steps and renew the rows. Returns the worst breach of any row, and about the gap after a repair."""
         method = self.method
         method.run(steps, deadline)
         program, point = method.program, method.point
-        self.ceiling = min(self.ceiling, dual_ceiling(program, method.multipliers))
+        self.ceiling = min(self.ceiling, latest := dual_ceiling(program, method.multipliers))
         breaches = np.concatenate([rows.violations(point) for rows in program.rows]).clip(0)
         # A breach no larger than those of the rows in hand is only noise, and chasing it would multiply the rows.
         lacking, worst = self.lazy.violated(program, point, max(FEASIBILITY, float(np.quantile(breaches, 0.999))))
-        error = abs(self.gap_at(point)) + float(np.abs(method.multipliers) @ breaches) / max(self.ceiling, 1e-12)
+        unearned = float(np.abs(method.multipliers) @ breaches)
+        method.weigh_errors(unearned, abs(latest - float(program.objective @ point)))
+        error = _GAP_AFTER_PRICING * abs(self.gap_at(point)) + unearned / max(self.ceiling, 1e-12)
         for rows in lacking:
             method.add(rows)
         method.drop_idle("truthfulness", _SLACK_TO_DROP)
@@ -100,17 +103,21 @@ class _Search:
         return float(self.ceiling - self.method.program.objective @ point) / max(self.ceiling, 1e-12)
 
     def confirms(self, point: Floats) -> bool:
-        return abs(self.gap_at(point)) <= CONFIRMED / 2
+        return abs(self.gap_at(point)) <= 0.9 * CONFIRMED
 
     def repaired(self, deadline: Deadline) -> Design | Unfinished:
         """The best feasible mechanism so far, as a `Design` only if it is within the gap."""
-        space, program, ceiling = self.space, self.method.program, self.ceiling * self.space.unit
+        space, program = self.space, self.method.program
         if (point := repair(space, program, self.method.point, deadline)) is not None:
             breach = max(program.worst_violation(point), self.lazy.violated(program, point, np.inf)[1])
-            if breach <= CONFIRMED and self.confirms(point):
-                return confirmed(space, point, breach, ceiling)
             if breach <= CONFIRMED and (self.feasible is None or self.gap_at(point) < self.gap_at(self.feasible)):
-                self.feasible = point
-        if self.feasible is not None and self.gap_at(self.feasible) <= self.gap:
-            return within_gap(space, self.feasible, ceiling)
-        return Unfinished(ceiling, None if self.feasible is None else decoded(space, self.feasible))
+                self.feasible, self.breach = point, breach
+        if self.feasible is None:
+            return Unfinished(self.ceiling * space.unit, None)
+        if self.gap_at(self.feasible) > self.enough:
+            self.ceiling = min(self.ceiling, priced_ceiling(space, program, self.method.multipliers, deadline))
+        if self.confirms(self.feasible):
+            return confirmed(space, self.feasible, self.breach, self.ceiling * space.unit)
+        if self.gap_at(self.feasible) <= self.gap:
+            return within_gap(space, self.feasible, self.ceiling * space.unit)
+        return Unfinished(self.ceiling * space.unit, decoded(space, self.feasible))

@@ -18,7 +18,7 @@ from mechopt.formulations.models.blocks import Program, Rows, concatenate
 from mechopt.solvers.base import Deadline
 
 # Left free, the balance between the two sides runs away once either has converged.
-_BALANCE = (0.1, 100.0)
+_BALANCE = (0.1, 1e3)
 _MOST_BOOST = 1e3
 
 
@@ -75,6 +75,11 @@ class Halpern:
             self._column_boost = _boosted(self._column_boost, moved / self._sizes, self._masses)
             self._row_boost = _boosted(self._row_boost, repriced / row_masses, row_masses)
         self.point, self.multipliers = point, multipliers
+
+    def weigh_errors(self, primal: float, dual: float) -> None:
+        """Lean towards the side that lags. A ceiling takes the worst case, so its error counts for less."""
+        if min(primal, dual) > 0:
+            self._balance *= float(np.clip((100 * primal / dual) ** 0.3, 0.3, 3))
 
     def _iterate(self, rows: Rows, tau: Floats, sigma: Floats, steps: int, deadline: Deadline) -> tuple[Floats, Floats]:
         forward = csr_array(diags_array(sigma) @ rows.matrix)

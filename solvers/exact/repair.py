@@ -1,7 +1,7 @@
-"""From a point that is nearly feasible to one that is feasible, at a loss of about its error.
+"""From a rough solution of a large LP to a feasible point and a tight ceiling.
 
-Only supply links one context (a profile of rivals) to another. Once each bidder's share of each item is capped so
-that supply must hold, the LP falls apart into small ones, which the simplex method solves in moments.
+Only supply links one context (a profile of rivals) to another. Once each share is capped so that supply must hold, or
+supply is priced and no longer enforced, the LP falls apart into small ones, which the simplex method solves in moments.
 """
 
 from dataclasses import replace
@@ -13,6 +13,7 @@ from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.auction.design_space import DesignSpace
 from mechopt.formulations.models.blocks import Columns, Program, Rows
 from mechopt.solvers.base import Deadline
+from mechopt.solvers.exact.certificate import dual_ceiling
 from mechopt.solvers.exact.highs import FEASIBILITY, Session
 from mechopt.solvers.exact.lazy_rows import LazyRows
 
@@ -21,18 +22,37 @@ _COLUMNS_IN_A_PART = 1_500
 
 def repair(space: DesignSpace, program: Program, near: Floats, deadline: Deadline) -> Floats | None:
     """The best point that gives no bidder more than `near` leaves room for, or None if time runs out."""
+    solved = _solve_apart(space, program, _caps(program, near), deadline)
+    return None if solved is None else solved[0]
+
+
+def priced_ceiling(space: DesignSpace, program: Program, multipliers: Floats, deadline: Deadline) -> float:
+    """A proven ceiling that keeps the supply rows' multipliers as prices, and chooses all the others anew."""
+    objective, rent, start = program.objective.copy(), 0.0, 0
+    for rows in program.rows:
+        if rows.name == "supply":
+            prices = np.maximum(multipliers[start : start + len(rows)], 0)
+            objective -= prices @ rows.matrix
+            rent += float(prices @ rows.upper)
+        start += len(rows)
+    solved = _solve_apart(space, replace(program, objective=objective), program.upper, deadline)
+    return np.inf if solved is None else rent + solved[1]
+
+
+def _solve_apart(space: DesignSpace, program: Program, caps: Floats, deadline: Deadline) -> tuple[Floats, float] | None:
+    """The optimum without the supply rows, and a ceiling on it from the duals."""
     lazy, part_of = LazyRows(space), _parts(space)
     members = np.split(order := np.argsort(part_of, kind="stable"), np.cumsum(np.bincount(part_of))[:-1])
     place = np.empty(len(order), dtype=np.int32)
     place[order] = np.concatenate([np.arange(len(columns)) for columns in members])
-    lower, caps = program.lower, _caps(program, near)
+    lower = program.lower
     sessions = [
         Session(Program("part", program.objective[own], (Columns("part", own[:, None], lower[own], caps[own]),), ()))
         for own in members
     ]
-    point, stale = near.copy(), set(range(len(members)))
+    point, ceilings, stale = np.empty(len(order)), np.empty(len(members)), set(range(len(members)))
     lacking = [rows for rows in program.rows if rows.name != "supply"]
-    while lacking:
+    while lacking or stale:
         for rows in lacking:
             owners = part_of[rows.matrix.indices[rows.matrix.indptr[:-1]]]
             ranked, ends = np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))
@@ -42,14 +62,14 @@ def repair(space: DesignSpace, program: Program, near: Floats, deadline: Deadlin
                     stale.add(part)
         for part in sorted(stale):
             run = sessions[part].run(deadline)
-            if run.point is None or not run.finished:
+            if run.point is None or run.multipliers is None or not run.finished:
                 return None
-            point[members[part]] = run.point
+            point[members[part]], ceilings[part] = run.point, dual_ceiling(sessions[part].program, run.multipliers)
             sessions[part].rest()
         stale.clear()
         lacking, _ = lazy.violated(program, point, 2 * FEASIBILITY)
         program = replace(program, rows=(*program.rows, *lacking))
-    return point
+    return point, float(ceilings.sum())
 
 
 def _caps(program: Program, near: Floats) -> Floats:

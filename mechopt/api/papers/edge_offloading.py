@@ -20,6 +20,7 @@ from mechopt.solvers.base import Design, Solver
 from mechopt.solvers.bounds.ceiling import Bounder
 from mechopt.solvers.learned.learners import Learned
 from mechopt.solvers.offloading.network import OffloadingNet
+from mechopt.solvers.progress import steps
 
 PAPER, TUNED, OURS = "paper's network", "tuned network", "truthful"
 
@@ -74,7 +75,8 @@ def setting(name: str) -> Offloading:
 
 def reproduce(run: Run) -> Reproduction:
     rows, curves, assignments = [], [], []
-    for name, (_, _, reported) in SETTINGS.items():
+    for position in steps("Reproducing the six settings", len(SETTINGS)):
+        name, (_, _, reported) = list(SETTINGS.items())[position]
         problem, designs, ceiling = setting(name), *_designs(name, run)
         rounds = Sampler(problem).plain(1 << (11 if run.quick else 16), np.random.default_rng([run.seed, 4]))
         for label, design in designs.items():
