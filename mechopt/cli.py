@@ -92,9 +92,9 @@ def _deliver(
         else:
             from rich.console import Console
 
-            from mechopt.report.terminal import show
+            from mechopt.report.terminal import PLAIN_WIDTH, show
 
-            show(result.page(), Console(width=None if sys.stdout.isatty() else 120))
+            show(result.page(), Console(width=None if sys.stdout.isatty() else PLAIN_WIDTH))
     return result
 
 

@@ -1,7 +1,7 @@
 """How every kind of problem names its solvers."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mechopt.formulations.errors import InputError, require_choice
@@ -43,10 +43,10 @@ class Solvers:
 
 
 def with_settings(solver: Any, **settings: Any) -> Any:
-    """A configured solver with those of `settings` that it has and that are not None. A name stays as it is."""
-    if isinstance(solver, type) or not is_dataclass(solver):
-        return solver
-    return replace(solver, **{k: v for k, v in settings.items() if v is not None and k in solver.__dataclass_fields__})
+    """A configured solver with those of `settings` that it has a field for. A name stays as it is."""
+    known = getattr(solver, "__dataclass_fields__", ())
+    changes = {name: value for name, value in settings.items() if name in known}
+    return replace(solver, **changes) if changes else solver
 
 
 def _letters(word: str) -> str:

@@ -8,6 +8,9 @@ from rich.text import Text
 from mechopt.formulations.errors import printable
 from mechopt.report.page import Page
 
+PLAIN_WIDTH = 160
+"""Off a terminal, tables wrap only past this."""
+
 
 def show(page: Page, console: Console) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
@@ -24,7 +27,7 @@ def show(page: Page, console: Console) -> None:
 
 
 def as_text(page: Page) -> str:
-    console = Console(width=120, force_terminal=False, force_jupyter=False)
+    console = Console(width=PLAIN_WIDTH, force_terminal=False, force_jupyter=False)
     with console.capture() as capture:
         show(page, console)
     return "\n".join(line.rstrip() for line in capture.get().splitlines())

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from mechopt.formulations.arrays import Floats
+from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.models.blocks import Program, Rows, concatenate
 from mechopt.solvers.base import Deadline
 
@@ -43,7 +43,7 @@ class Halpern:
 
     def drop_idle(self, name: str, slack: float) -> None:
         """Forget the rows of one kind that have no multiplier and over `slack` to spare, and join the rest."""
-        blocks, start = dict[str, list[tuple[Rows, Floats]]](), 0
+        blocks, start = dict[str, list[tuple[Rows, Ints]]](), 0
         for rows in self.program.rows:
             places = np.arange(start, start + len(rows))
             start += len(rows)
@@ -60,8 +60,9 @@ class Halpern:
         """Restart, take `steps` steps, and size the next steps by how far each variable and multiplier moved."""
         rows = concatenate([replace(block, labels=block.labels[:, :0]) for block in self.program.rows])
         matrix, magnitudes = rows.matrix, abs(rows.matrix)
+        widths = np.diff(matrix.indptr)
         # A row's multiplier is about as large as the geometric mean of its variables' masses.
-        row_masses = np.exp(np.add.reduceat(np.log(self._masses)[matrix.indices], matrix.indptr[:-1]) / _widths(matrix))
+        row_masses = np.exp(np.add.reduceat(np.log(self._masses)[matrix.indices], matrix.indptr[:-1]) / widths)
         primal, dual = self._sizes * self._column_boost, row_masses * self._row_boost * self._balance
         tau = primal / np.maximum(dual @ magnitudes, 1e-3 * self._masses)
         sigma = dual / (magnitudes @ primal)
@@ -106,10 +107,6 @@ class Halpern:
             if deadline.passed:
                 break
         return new_x, new_y
-
-
-def _widths(matrix: csr_array) -> Floats:
-    return np.diff(matrix.indptr).astype(float)
 
 
 def _reflect(point: Floats, mirror: Floats) -> None:
