@@ -43,9 +43,9 @@ class Solvers:
 
 
 def with_settings(solver: Any, **settings: Any) -> Any:
-    """A configured solver with those of `settings` that it has a field for. A name stays as it is."""
+    """A configured solver with those of `settings` that it has, unless None. A name stays as it is."""
     known = getattr(solver, "__dataclass_fields__", ())
-    changes = {name: value for name, value in settings.items() if name in known}
+    changes = {name: value for name, value in settings.items() if name in known and value is not None}
     return replace(solver, **changes) if changes else solver
 
 

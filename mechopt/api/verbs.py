@@ -34,7 +34,7 @@ def solve(problem: Problem, solver: Any = None, **options: Unpack[Options]) -> A
 def solve(problem: Problem, solver: Any = None, **options: Unpack[Options]) -> Any:
     """Solve a problem, exactly where it allows that. `solver` is a configured solver, or a name."""
     if solver is not None:
-        manner = {name: value for name, value in options.items() if name in _MANNER and value is not None}
+        manner = {name: value for name, value in options.items() if name in _MANNER}
         solver = with_settings(_module("solve", problem).SOLVERS.pick(solver), **manner)
     return _apply("solve", problem, solver, **options)
 

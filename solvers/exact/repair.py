@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.auction.design_space import DesignSpace
+from mechopt.formulations.errors import SolverError
 from mechopt.formulations.models.blocks import Columns, Program, Rows
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.exact.certificate import dual_ceiling
@@ -61,7 +62,10 @@ def _solve_apart(space: DesignSpace, program: Program, caps: Floats, deadline: D
                     sessions[part].add(_renumbered(rows.subset(own), place, len(members[part])))
                     stale.add(part)
         for part in sorted(stale):
-            run = sessions[part].run(deadline)
+            try:
+                run = sessions[part].run(deadline)
+            except SolverError:  # The first-order method can still go on.
+                return None
             if run.point is None or run.multipliers is None or not run.finished:
                 return None
             point[members[part]], ceilings[part] = run.point, dual_ceiling(sessions[part].program, run.multipliers)
