@@ -10,6 +10,7 @@ from mechopt.formulations.offloading.tasks import ROUNDING
 
 MAX_SUBSET_REQUESTERS = 10
 
+_SLOW_SUBSET_REQUESTERS = 8
 _CUTS = 3
 
 
@@ -73,6 +74,19 @@ def by_slots(gains: Floats, slots: Ints, *, priced: bool = True) -> tuple[Floats
     prices = least_prices(matching, columns)[:, None] if priced else 0.0
     added = fallback + (matching * (columns - prices)).sum(2)
     return np.concatenate([matching[..., :collaborators], station[..., None]], axis=2), added
+
+
+def best_assignment(gains: Floats, loads: Floats, capacity: float) -> tuple[Floats, Floats]:
+    """As `by_subsets`, which near its limit is kept for the rounds in which the base station cannot take all comers."""
+    if gains.shape[1] < _SLOW_SUBSET_REQUESTERS:
+        return by_subsets(gains, loads, capacity)
+    tight = (loads * (gains[..., -1] > 0)).sum(1) > capacity * ROUNDING
+    assignment, added = np.empty(gains.shape), np.empty(loads.shape)
+    if tight.any():
+        assignment[tight], added[tight] = by_subsets(gains[tight], loads[tight], capacity)
+    if not tight.all():
+        assignment[~tight], added[~tight] = by_slots(gains[~tight], np.full((~tight).sum(), gains.shape[1]))
+    return assignment, added
 
 
 def slots_for(loads: Floats, capacity: float, *, largest_first: bool) -> Ints:

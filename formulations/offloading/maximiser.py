@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mechopt.formulations.arrays import Bools, Floats
-from mechopt.formulations.offloading.matching import MAX_SUBSET_REQUESTERS, by_slots, by_subsets, slots_for
+from mechopt.formulations.offloading.matching import MAX_SUBSET_REQUESTERS, best_assignment, by_slots, slots_for
 from mechopt.formulations.offloading.mechanism import OffloadingMechanism
 from mechopt.formulations.offloading.pricing import settled, task_features
 from mechopt.formulations.offloading.problem import Offloading
@@ -70,7 +70,7 @@ class AssignmentMaximiser(OffloadingMechanism):
         gains = (bids - terms.reserves) * weights[..., None]
         gains[~terms.is_open | (gains <= 0)] = -np.inf
         if self.bidders <= MAX_SUBSET_REQUESTERS:
-            assignment, added = by_subsets(gains, terms.loads, capacity)
+            assignment, added = best_assignment(gains, terms.loads, capacity)
         else:
             assignment, added = by_slots(gains, np.rint(max(capacity, 1e-300) / terms.loads[:, 0]).astype(int))
         worth = np.einsum("pij,pij->pi", assignment, bids)

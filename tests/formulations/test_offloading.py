@@ -5,7 +5,7 @@ from scipy.special import expit, softmax
 
 import mechopt as mo
 from mechopt.formulations.offloading.lotteries import Assigned, fits_in_slots, overloads
-from mechopt.formulations.offloading.matching import by_slots, by_subsets, relaxed_assignment
+from mechopt.formulations.offloading.matching import best_assignment, by_slots, by_subsets, relaxed_assignment
 from mechopt.formulations.offloading.network import network_outcome
 from mechopt.formulations.offloading.tasks import checked_tasks
 from tests.support.offloading import ENERGY, assignments, edge, fits
@@ -154,3 +154,14 @@ def test_the_networks_outputs_are_the_papers_equations():
     allocation, payments = network_outcome(np, layers, inputs, np.ones((1, n, m)))
     assert allocation[0] == pytest.approx(np.minimum(np.column_stack([a, np.ones(n)]), z))
     assert payments[0] == pytest.approx(np.maximum(pricing @ layers[8] + layers[9], 0))
+
+
+@pytest.mark.parametrize("requesters", [8, 10])
+@pytest.mark.parametrize("executors", [1, 4])
+def test_roomy_rounds_are_matched_as_the_subsets_would_match_them(requesters, executors):
+    rng = np.random.default_rng(requesters)
+    gains = rng.normal(size=(60, requesters, executors))
+    gains[gains <= 0] = -np.inf
+    loads = rng.uniform(0.4, 1.4, (60, requesters))
+    for found, wanted in zip(best_assignment(gains, loads, 4.0), by_subsets(gains, loads, 4.0), strict=True):
+        assert found == pytest.approx(wanted)
