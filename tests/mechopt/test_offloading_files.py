@@ -145,6 +145,7 @@ def test_compare_and_verify_take_an_offloading_problem(cli, problem_file):
     assert json.loads(cli("verify", file, "best.safetensors", "--json")[1])["gap"] == pytest.approx(0, abs=1e-9)
 
 
+@pytest.mark.slow
 def test_the_quick_reproduction_writes_every_figure_and_table(cli):
     result = json.loads(cli("reproduce", "edge-offloading", "--quick", "--json")[1])
     assert sum(name.startswith("Fig. ") for name in result["figures"]) == 6

@@ -137,7 +137,7 @@ def test_nor_is_it_with_tasks_reach_and_capacity(seed):
     assert summed_exactly(field) >= mo.solve(problem, ic=ic).revenue * (1 - 1e-5)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (0, 2, 3, 4))])
 def test_no_truthful_mechanism_passes_the_ceiling_on_random_continuous_problems(seed):
     rng = np.random.default_rng(seed)
     menu = [mo.uniform(1, 3), stats.lognorm(1), stats.beta(0.5, 2, scale=4), stats.pareto(2.5), mo.Finite([0, 1, 3])]
