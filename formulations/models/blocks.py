@@ -1,6 +1,6 @@
 """A linear or mixed-integer program, stated once as named sparse blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -105,6 +105,13 @@ class Program:
             else:
                 blocks.append(rows)
         return replace(self, rows=tuple(blocks))
+
+    def placed_rows(self) -> Iterator[tuple[Rows, slice]]:
+        """Each block, with its place in an array that has an entry for every row."""
+        start = 0
+        for rows in self.rows:
+            yield rows, slice(start, start + len(rows))
+            start += len(rows)
 
     def missing(self, rows: Rows) -> Rows:
         """Those of `rows` whose name and label no row here has."""

@@ -10,6 +10,7 @@ import numpy as np
 from mechopt.files.tables import Cells, DecimalMark, Table, column_key, read_table
 from mechopt.formulations.arrays import Bools, Floats, Ints
 from mechopt.formulations.errors import InputError, suggestion
+from mechopt.formulations.words import counted
 
 _TASK_COLUMNS = ("frequency_ghz", "task_mb")
 _LABELS = (("round", "auction"), ("requester", "bidder"))
@@ -57,7 +58,7 @@ def reports_in(table: Table, items: int, *, tasks: bool, names: list[str] | None
         station = [name for name in names if tasks and _STATION.fullmatch(column_key(name))]
         names = _in_item_order([name for name in names if name not in station[-1:]]) + station[-1:]
     if len(names) != items:
-        wanted = f"{items} {'executor' if tasks else 'item'}{'s' * (items > 1)}"
+        wanted = counted(items, "executor" if tasks else "item")
         found = ", ".join(map(repr, names)) or "none"
         raise InputError(
             f"{table.path}: there must be a column of bids for each of {wanted}, and no others but auction, bidder, "

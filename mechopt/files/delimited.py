@@ -21,6 +21,7 @@ from mechopt.files.column import Column, cut_plain
 from mechopt.files.numerals import is_number
 from mechopt.formulations.arrays import Ints
 from mechopt.formulations.errors import InputError, TooLargeError, require_count, suggestion
+from mechopt.formulations.words import counted
 
 MAX_CHARACTERS = 1 << 32
 MAX_ROWS = 50_000_000
@@ -183,7 +184,7 @@ def _find_header(text: str, columns: Sequence[str], width: int) -> tuple[str, in
     for name in columns:
         if column_key(name) not in map(column_key, likeliest):
             raise InputError(f"no column is named {name!r}; {suggestion(name, [cell[:40] for cell in likeliest])}")
-    raise InputError(f"found no header row with rows of {width} number{'s' * (width > 1)} below it")
+    raise InputError(f"found no header row with rows of {counted(width, 'number')} below it")
 
 
 def _width(row: list[str]) -> int:

@@ -43,10 +43,9 @@ class Halpern:
 
     def drop_idle(self, name: str, slack: float) -> None:
         """Forget the rows of one kind that have no multiplier and over `slack` to spare, and join the rest."""
-        blocks, start = dict[str, list[tuple[Rows, Ints]]](), 0
-        for rows in self.program.rows:
-            places = np.arange(start, start + len(rows))
-            start += len(rows)
+        blocks: dict[str, list[tuple[Rows, Ints]]] = {}
+        for rows, place in self.program.placed_rows():
+            places = np.arange(place.start, place.stop)
             if rows.name == name:
                 busy = (self.multipliers[places] != 0) | (rows.violations(self.point) > -slack)
                 rows, places = rows.subset(busy), places[busy]

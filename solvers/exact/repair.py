@@ -29,13 +29,12 @@ def repair(space: DesignSpace, program: Program, near: Floats, deadline: Deadlin
 
 def priced_ceiling(space: DesignSpace, program: Program, multipliers: Floats, deadline: Deadline) -> float:
     """A proven ceiling that keeps the supply rows' multipliers as prices, and chooses all the others anew."""
-    objective, rent, start = program.objective.copy(), 0.0, 0
-    for rows in program.rows:
+    objective, rent = program.objective.copy(), 0.0
+    for rows, place in program.placed_rows():
         if rows.name == "supply":
-            prices = np.maximum(multipliers[start : start + len(rows)], 0)
+            prices = np.maximum(multipliers[place], 0)
             objective -= prices @ rows.matrix
             rent += float(prices @ rows.upper)
-        start += len(rows)
     solved = _solve_apart(space, replace(program, objective=objective), program.upper, deadline)
     return np.inf if solved is None else rent + solved[1]
 
