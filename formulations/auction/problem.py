@@ -31,6 +31,7 @@ class Auction(Problem):
 
     `prior`, a `Finite` over whole profiles, makes bidders dependent; `bidders` then only carry budgets.
     `costs` is what the seller pays for each item sold. `subsidies` allows negative payments.
+    A bidder may report any budget, so long as it can pay. With `verified_budgets` it can only report a lower one.
     """
 
     kind: ClassVar[str] = "auction"
@@ -41,6 +42,7 @@ class Auction(Problem):
     costs: Floats
     joint: Finite | None
     subsidies: bool
+    verified_budgets: bool
     name: str
 
     def __init__(
@@ -52,6 +54,7 @@ class Auction(Problem):
         costs: ArrayLike = 0.0,
         prior: Finite | None = None,
         subsidies: bool = False,
+        verified_budgets: bool = False,
         name: str = "auction",
     ) -> None:
         require_count("items", items, MAX_ITEMS)
@@ -78,6 +81,7 @@ class Auction(Problem):
             costs=frozen(item_costs),
             joint=prior if count > 1 else None,
             subsidies=subsidies,
+            verified_budgets=verified_budgets,
             name=name,
         )
 
@@ -212,6 +216,7 @@ class Auction(Problem):
             costs=costs,
             prior=joint,
             subsidies=self.subsidies,
+            verified_budgets=self.verified_budgets,
             name=self.name,
         )
 

@@ -46,13 +46,14 @@ class Offloading(Auction):
         base_station_ghz: float,
         energy_price: ArrayLike,
         capacitance: ArrayLike,
+        verified_budgets: bool = False,
         name: str = "offloading",
     ) -> None:
         require_count("collaborators", collaborators, MAX_ITEMS - 1, least=0)
         groups = list(requesters) if isinstance(requesters, Sequence) else [requesters]
         if not all(isinstance(group, Requester) for group in groups):
             raise InputError("requesters must be a Requester or a list of them")
-        super().__init__(groups, items=collaborators + 1, demand="unit", name=name)
+        super().__init__(groups, items=collaborators + 1, demand="unit", verified_budgets=verified_budgets, name=name)
         if len({(b.records is None, b.records and b.private_budget is None) for b in self.distinct_bidders}) > 1:
             raise InputError("if any requesters come from past bids, all must, and with the same columns")
         capacities = one_for_each("collaborator_ghz", collaborator_ghz, collaborators, "collaborator")

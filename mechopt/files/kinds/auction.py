@@ -16,6 +16,7 @@ class _AuctionTable(ProblemSchema):
     demand: str = "additive"
     costs: float | list[float] = 0.0
     subsidies: bool = False
+    verified_budgets: bool = False
     bidders: list[dict[str, Any]] = []
     prior: dict[str, Any] | None = None
 
@@ -42,5 +43,6 @@ def read(document: dict[str, Any], path: Path) -> Auction:
         costs=table.costs,
         prior=reader.field("prior", table.prior),
         subsidies=table.subsidies,
+        verified_budgets=table.verified_budgets,
         name=table.name or path.stem,
     )

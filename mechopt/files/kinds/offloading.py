@@ -32,6 +32,7 @@ class _OffloadingTable(ProblemSchema, _RequesterTable):
     base_station_ghz: float
     energy_price: float | list[float]
     capacitance: float | list[float]
+    verified_budgets: bool = False
 
 
 class _PastBidsTable(TextSchema):
@@ -54,6 +55,7 @@ def read(document: dict[str, Any], path: Path) -> Offloading:
         base_station_ghz=table.base_station_ghz,
         energy_price=table.energy_price,
         capacitance=table.capacitance,
+        verified_budgets=table.verified_budgets,
         name=table.name or path.stem,
     )
 
