@@ -41,6 +41,10 @@ class Audit:
     def passed(self) -> bool:
         return not self.witnesses
 
+    @property
+    def inconclusive(self) -> bool:
+        return False
+
     def figures(self) -> dict[str, Any]:
         """The findings as one flat record."""
         takings, regret = self.takings, self.regret

@@ -7,6 +7,7 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats, chunks
 from mechopt.formulations.auction.sampling import Profiles, Sampler
+from mechopt.solvers.audit.budgets import affordable
 from mechopt.solvers.audit.oracle import Oracle
 from mechopt.solvers.audit.regret import Regret
 from mechopt.solvers.audit.search import LieSearch, Temptation
@@ -37,7 +38,7 @@ def with_reports(profiles: Profiles, bidder: int, reports: Floats) -> Profiles:
     return told
 
 
-def temptation(oracle: Oracle, profiles: Profiles, bidder: int) -> Temptation:
+def temptation(oracle: Oracle, profiles: Profiles, bidder: int, tolerance: float) -> Temptation:
     values = profiles.values[:, bidder]
 
     def utility(reports: Floats) -> Floats:
@@ -45,7 +46,10 @@ def temptation(oracle: Oracle, profiles: Profiles, bidder: int) -> Temptation:
         for rows in chunks(len(reports), reports.shape[1] * profiles.values[0].size, 1 << 18):
             allocation, payments = oracle(with_reports(profiles[rows], bidder, reports[rows]))
             shares = allocation[:, bidder].reshape(-1, reports.shape[1], values.shape[1])
-            worth[rows] = np.einsum("ptj,pj->pt", shares, values[rows]) - payments[:, bidder].reshape(len(shares), -1)
+            paid = payments[:, bidder].reshape(len(shares), -1)
+            can_pay = affordable(paid, profiles.budgets[rows, bidder, None], reports[rows, :, -1], tolerance)
+            can_pay |= (reports[rows] == reports_of(profiles[rows], bidder)[:, None]).all(2)
+            worth[rows] = np.where(can_pay, np.einsum("ptj,pj->pt", shares, values[rows]) - paid, -np.inf)
         return worth
 
     def slope(reports: Floats) -> tuple[Floats, Floats]:
@@ -63,14 +67,17 @@ class DominantSearch:
     def __init__(self, oracle: Oracle, rng: np.random.Generator, tolerance: float) -> None:
         self.oracle, self.rng, self.tolerance = oracle, rng, tolerance
         bidders = oracle.problem.bidders
-        self.searches = {i: LieSearch(bidders[i], rng, tolerance) for i in searched_bidders(len(bidders))}
+        self.searches = {
+            i: LieSearch(bidders[i], rng, tolerance, oracle.problem.verified_budgets)
+            for i in searched_bidders(len(bidders))
+        }
         self.worst: Witness | None = None
 
     def search(self, profiles: Profiles, *, deep: bool = False) -> tuple[Floats, Floats]:
         """Gains (profiles, searched bidders), and the change in revenue if all tell their lies at once."""
         gains, bids, budgets = [], profiles.values.copy(), profiles.budgets.copy()
         for bidder, search in self.searches.items():
-            lies, gain = search.best_lies(temptation(self.oracle, profiles, bidder), deep=deep)
+            lies, gain = search.best_lies(temptation(self.oracle, profiles, bidder, self.tolerance), deep=deep)
             pays = gain > self.tolerance
             bids[pays, bidder], budgets[pays, bidder] = lies[pays, :-1], lies[pays, -1]
             gains.append(gain)

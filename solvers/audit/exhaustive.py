@@ -9,6 +9,7 @@ from mechopt.formulations.auction.bidder import Types
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles
 from mechopt.formulations.auction.sampling import Profiles
+from mechopt.solvers.audit.budgets import affordable
 from mechopt.solvers.audit.regret import Regret
 from mechopt.solvers.audit.tally import Tally, Violation, all_profiles, listable, net_revenue
 from mechopt.solvers.audit.witness import Fault, Witness
@@ -45,7 +46,7 @@ class OutcomeTable:
             if bayesian:
                 gain, lie = self._bayesian_lies(bidder, menus, tolerance)
             else:
-                gain, lie = _best_lies(types, np.arange(len(types)), menus, tolerance)
+                gain, lie = self._best_lies(types, np.arange(len(types)), menus, -menus[-1], tolerance)
             gains[bidder] = self._by_profile(bidder, gain)
             if gain.max() > tolerance:
                 lied_to += self._by_profile(bidder, lie - np.arange(len(types))[:, None]) * self._stride(bidder)
@@ -81,10 +82,39 @@ class OutcomeTable:
     def _bayesian_lies(self, bidder: int, menus: Floats, tolerance: float) -> tuple[Floats, Ints]:
         types, beliefs = self.problem.bidders[bidder].types, self._beliefs(bidder)
         truths = np.arange(len(types))
+
+        def against(own: Ints, belief: Floats) -> tuple[Floats, Ints]:
+            dearest = (-menus[-1]).max(1, where=belief > 0, initial=-np.inf, keepdims=True)
+            return self._best_lies(types, own, menus @ belief[:, None], dearest, tolerance)
+
         if self.problem.joint is None:
-            return _best_lies(types, truths, menus @ beliefs[0][:, None], tolerance)
-        found = [_best_lies(types, truths[[t]], menus @ beliefs[t][:, None], tolerance) for t in truths]
+            return against(truths, beliefs[0])
+        found = [against(truths[[t]], beliefs[t]) for t in truths]
         return np.concatenate([gain for gain, _ in found]), np.concatenate([lie for _, lie in found])
+
+    def _best_lies(
+        self, types: Types, truths: Ints, menus: Floats, charges: Floats, tolerance: float
+    ) -> tuple[Floats, Ints]:
+        """For each of `truths` and each context of `menus` (items + 1, types, contexts), the largest gain and its lie."""
+        tastes, count, contexts = _tastes(types), len(types), menus.shape[2]
+        gains, lies = np.empty((len(truths), contexts)), np.tile(truths[:, None], contexts)
+        for columns in chunks(contexts, count * min(len(truths), 16), 1 << 17):
+            menu = np.ascontiguousarray(menus[:, :, columns]).reshape(len(menus), -1)
+            for rows in chunks(len(truths), menu.shape[1], 1 << 17):
+                own = truths[rows]
+                worth = (tastes[own] @ menu).reshape(len(own), count, -1)
+                honest = worth[np.arange(len(own)), own]
+                allowed = types.may_report(own[:, None], np.arange(count))
+                if not self.problem.verified_budgets:
+                    allowed |= types.may_report(np.arange(count), own[:, None])
+                worth[~allowed] = -np.inf
+                if np.isfinite(types.budgets).any():
+                    budgets = types.budgets[own, None, None]
+                    worth[~affordable(charges[:, columns], budgets, types.budgets[:, None], tolerance)] = -np.inf
+                gains[rows, columns] = gain = np.maximum(worth.max(1) - honest, 0)
+                if gain.max() > tolerance:
+                    lies[rows, columns] = np.where(gain > tolerance, worth.argmax(1), own[:, None])
+        return gains, lies
 
     def _stride(self, bidder: int) -> int:
         return prod(self.index.type_counts[bidder + 1 :])
@@ -120,19 +150,3 @@ class OutcomeTable:
 
 def _tastes(types: Types) -> Floats:
     return np.column_stack([types.values, np.ones(len(types))])
-
-
-def _best_lies(types: Types, truths: Ints, menus: Floats, tolerance: float) -> tuple[Floats, Ints]:
-    """For each of `truths` and each context of `menus` (items + 1, types, contexts), the largest gain and its lie."""
-    tastes, count, contexts = _tastes(types), len(types), menus.shape[2]
-    gains, lies = np.empty((len(truths), contexts)), np.tile(truths[:, None], contexts)
-    for columns in chunks(contexts, count * min(len(truths), 16), 1 << 17):
-        menu = np.ascontiguousarray(menus[:, :, columns]).reshape(len(menus), -1)
-        for rows in chunks(len(truths), menu.shape[1], 1 << 17):
-            own = truths[rows]
-            worth = (tastes[own] @ menu).reshape(len(own), count, -1)
-            worth[~types.may_report(own[:, None], np.arange(count))] = -np.inf
-            gains[rows, columns] = gain = worth.max(1) - worth[np.arange(len(own)), own]
-            if gain.max() > tolerance:
-                lies[rows, columns] = np.where(gain > tolerance, worth.argmax(1), own[:, None])
-    return gains, lies

@@ -11,6 +11,7 @@ import numpy as np
 from mechopt.formulations.arrays import Floats, chunks
 from mechopt.formulations.auction.sampling import Profiles, Sampler
 from mechopt.formulations.errors import TooLargeError
+from mechopt.solvers.audit.budgets import affordable
 from mechopt.solvers.audit.dominant import reports_of, searched_bidders, with_reports
 from mechopt.solvers.audit.oracle import Oracle
 from mechopt.solvers.audit.regret import Regret
@@ -33,7 +34,10 @@ class InterimAudit:
         self.bidders = searched_bidders(len(self.problem.bidders))
 
     def regret(self, bid_budget: float, deadline: Deadline) -> Regret:
-        searches = {i: LieSearch(self.problem.bidders[i], self.rng, self.tolerance) for i in self.bidders}
+        searches = {
+            i: LieSearch(self.problem.bidders[i], self.rng, self.tolerance, self.problem.verified_budgets)
+            for i in self.bidders
+        }
         per_profile = sum(search.tries(deep=False) for search in searches.values()) * np.prod(self.problem.shape)
         wanted = int(np.clip(4 * bid_budget / (per_profile * _CHOOSING), _BATCH, 256))
         sample = self.sampler.even(256, self.rng, tilted=False)
@@ -86,6 +90,7 @@ class InterimAudit:
         """What `reports` (profiles, tries, items + 1) are worth to the bidder's types in `own`, against `rivals`."""
         flat, tasks = reports.reshape(-1, reports.shape[2]), own.tasks[:, bidder].repeat(reports.shape[1], axis=0)
         menu = np.empty(flat.shape)
+        dearest = np.empty(len(flat))
         for rows in chunks(len(flat), rivals.values.size, 1 << 19):
             tries = np.broadcast_to(flat[rows], (len(rivals), *flat[rows].shape))
             told = with_reports(rivals, bidder, tries)
@@ -93,14 +98,20 @@ class InterimAudit:
             allocation, payments = self.oracle(told)
             menu[rows, :-1] = allocation[:, bidder].reshape(len(rivals), -1, self.problem.items).mean(0)
             menu[rows, -1] = payments[:, bidder].reshape(len(rivals), -1).mean(0)
+            dearest[rows] = payments[:, bidder].reshape(len(rivals), -1).max(0)
         entries = menu.reshape(reports.shape)
-        return np.asarray(np.einsum("ptj,pj->pt", entries[..., :-1], own.values[:, bidder]) - entries[..., -1])
+        worth = np.einsum("ptj,pj->pt", entries[..., :-1], own.values[:, bidder]) - entries[..., -1]
+        can_pay = affordable(
+            dearest.reshape(worth.shape), own.budgets[:, bidder, None], reports[..., -1], self.tolerance
+        )
+        can_pay |= (reports == reports_of(own, bidder)[:, None]).all(2)
+        return np.where(can_pay, worth, -np.inf)
 
     def _lies(self, search: LieSearch, bidder: int, own: Profiles) -> tuple[Floats, Floats]:
         rivals, truths = self._rivals(_CHOOSING), reports_of(own, bidder)
         lies, _ = search.best_lies(Temptation(truths, lambda reports: self._worth(bidder, own, reports, rivals)))
         worth = self._worth(bidder, own, np.stack([truths, lies], axis=1), self._rivals(_MEASURING))
-        return lies, worth[:, 1] - worth[:, 0]
+        return lies, np.where(np.isfinite(worth[:, 1]), worth[:, 1] - worth[:, 0], 0.0)
 
     def _confirmed(self, claim: Witness) -> Witness | None:
         """The claim on fresh rivals, if it passes the tolerance by Bernstein's margin."""
@@ -115,6 +126,10 @@ class InterimAudit:
             rivals = self.sampler.plain(count, self.rng)
             cases = with_reports(rivals, claim.bidder, np.tile(truth, (count, 1, 1)))
             cases.tasks[:, claim.bidder] = claim.cases.tasks[0, claim.bidder]
+            if claim.lie is not None and np.isinf(
+                self._worth(claim.bidder, claim.cases, claim.lie[None, None], rivals)
+            ):
+                return None
             amounts = replace(claim, cases=cases).amounts(self.oracle)
             # The second term allows for a large loss that is too rare to have been drawn.
             reach = max(float(np.ptp(amounts)), self.problem.value_scale, float(self.problem.best_value(truth[0, :-1])))

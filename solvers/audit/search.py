@@ -37,7 +37,8 @@ class Temptation:
 class LieSearch:
     """Finds one bidder's best lies, within its prior's range. Lies that paid once are tried again elsewhere."""
 
-    def __init__(self, prior: TypePrior, rng: np.random.Generator, tolerance: float) -> None:
+    def __init__(self, prior: TypePrior, rng: np.random.Generator, tolerance: float, verified: bool = True) -> None:
+        self.verified_budgets = verified
         self.prior, self.rng, self.tolerance = prior, rng, tolerance
         self.axes: list[Prior] = [*prior.marginals, *([] if prior.private_budget is None else [prior.private_budget])]
         self.lists_types = (prior.type_count or np.inf) <= _LISTED_TYPES
@@ -124,7 +125,7 @@ class _Hunt:
         self.low = np.array([axis.lowest for axis in search.axes])
         tops = [a.highest if np.isfinite(a.highest) else float(a.at_tail(np.array(1e-4))) for a in search.axes]
         self.high = np.maximum(tops, self.truths[:, : self.count])[:, None]
-        if search.prior.private_budget is not None:
+        if search.prior.private_budget is not None and search.verified_budgets:
             self.high[:, 0, -1] = self.truths[:, -1]
         self.span = self.high - self.low
         self._seen: list[tuple[Floats, Floats]] = []

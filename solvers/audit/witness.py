@@ -91,8 +91,8 @@ class Witness:
         if single and self.cases.tasks.size:
             where += f" with tasks of {_brief(self.cases.tasks[0, :, FREQUENCY])} GHz"
         if self.lie is not None:
-            lower = f" with budget {self.lie[-1]:.6g}" if self.lie[-1] != budget else ""
-            return f"{own}, gains {self.amount:.6g} by bidding {_brief(self.lie[:-1])}{lower} {where}"
+            claimed = f" with budget {self.lie[-1]:.6g}" if self.lie[-1] != budget else ""
+            return f"{own}, gains {self.amount:.6g} by bidding {_brief(self.lie[:-1])}{claimed} {where}"
         what = {
             "participation": f"is {self.amount:.6g} worse off than by staying away",
             "budget": f"pays {self.amount:.6g} more than its budget",

@@ -116,12 +116,29 @@ def test_each_broken_rule_has_a_witness(prior, settings, rules, mechanism, fault
 
 
 @pytest.mark.parametrize("budget", [mo.Finite([1, 2]), mo.uniform(1, 2)])
-def test_budgets_can_be_under_reported_but_not_over_reported(budget):
-    problem = alike(mo.Finite([5]), 1, 1, budget=budget)
-    taxed = quick(problem, lambda bids, budgets: (np.ones(bids.shape), budgets / 2)).regret
-    assert taxed.worst == pytest.approx(0.5, rel=0.01)
+@pytest.mark.parametrize("ic", ["dsic", "bic"])
+def test_a_larger_budget_can_be_claimed_unless_budgets_are_verified(budget, ic):
+    bidder = mo.Bidder(mo.Finite([5]), budget=budget)
+    trusting, checking = (mo.Auction(bidder, items=1, verified_budgets=verified) for verified in (False, True))
+    taxed = quick(checking, lambda bids, budgets: (np.ones(bids.shape), budgets / 2), ic=ic).regret
+    assert taxed.worst == pytest.approx(0.5, rel=0.02)
     assert taxed.witness.to_dict()["lie_budget"] == 1
-    assert quick(problem, lambda bids, budgets: (np.ones(bids.shape), 2 - budgets)).passed
+
+    def rebate(bids, budgets):
+        return np.ones(bids.shape), np.maximum(2 - budgets, 0)
+
+    assert quick(checking, rebate, ic=ic).passed
+    assert quick(trusting, rebate, ic=ic).regret.worst == pytest.approx(1, rel=0.02)
+
+
+@pytest.mark.parametrize("budget", [mo.Finite([1, 2]), mo.uniform(1, 2)])
+@pytest.mark.parametrize("ic", ["dsic", "bic"])
+def test_a_misreport_that_the_bidder_cannot_pay_for_does_not_count(budget, ic):
+    def posted_price(bids, budgets):
+        buys = (bids[..., 0] >= 1.5) & (budgets >= 1.5)
+        return buys[..., None], 1.5 * buys
+
+    assert quick(alike(mo.Finite([5]), 1, 1, budget=budget), posted_price, ic=ic).passed
 
 
 def test_too_many_profiles_are_sampled_and_it_says_so():

@@ -64,6 +64,10 @@ class Verification(Result):
         return self.audit.passed and not (strict and self.exceeds_ceiling)
 
     @property
+    def inconclusive(self) -> bool:
+        return self.audit.inconclusive
+
+    @property
     def verdict(self) -> str:
         if not self.audit.passed:
             faults = (_FAULTS.get(witness.fault, "truthfulness") for witness in self.audit.witnesses)
