@@ -1,10 +1,10 @@
 """What every solver takes and returns."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import isinf
 from time import monotonic
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol, TypeVar, runtime_checkable
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.problem import Auction
@@ -13,12 +13,19 @@ from mechopt.solvers.progress import steps
 
 Status = Literal["optimal", "within_gap", "time_limit", "trained", "approximate", "baseline"]
 
+NO_TIME = "the time limit passed before its turn"
+"""The reason to give for a row of a comparison that got no time."""
+
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Ceiling:
     """No mechanism under the rules passes `upper_bound`, with the given confidence (1 if nothing was sampled).
 
     `attained` says that it is the optimum itself. `margin` is the part of it that allows for sampling.
+    `cut_short` says that the clock stopped the work, so the bound holds but may be far above the optimum.
+    `in_sample` says that it is for a sample's own distribution, and bounds nothing on the population behind it.
     """
 
     upper_bound: float
@@ -26,16 +33,23 @@ class Ceiling:
     confidence: float = 1.0
     attained: bool = False
     margin: float = 0.0
+    cut_short: bool = False
+    in_sample: bool = False
 
     def gap(self, reached: float) -> float:
         """The share of the bound that `reached` falls short by."""
         return 1 - reached / self.upper_bound if self.upper_bound > 0 else 0.0
 
+    def describe_gap(self, reached: float) -> str:
+        """The gap as a percentage. To a ceiling that was cut short, it is only the most that the gap can be."""
+        return "at most " * self.cut_short + f"{round(self.gap(reached), 4) + 0.0:.2%}"
+
     def describe(self) -> str:
         if self.attained:
-            return f"exact optimum ({self.method})"
+            return f"{'in-sample' if self.in_sample else 'exact'} optimum ({self.method})"
         certainty = "proven" if self.confidence == 1 else f"{self.confidence:.1%} confidence"
-        return f"ceiling ({self.method}; {certainty})"
+        unfinished = ", cut short by the clock, so it may be far too high" * self.cut_short
+        return f"{'in-sample ' * self.in_sample}ceiling ({self.method}; {certainty}){unfinished}"
 
 
 @dataclass(frozen=True)
@@ -66,6 +80,8 @@ class Deadline:
 
     def __init__(self, seconds: float | None) -> None:
         self._end = float("inf") if seconds is None else monotonic() + seconds
+        self.hurried = False
+        """Whether `paced` has dropped any steps to keep to it."""
 
     @property
     def left(self) -> float:
@@ -85,8 +101,19 @@ class Deadline:
         for step in steps(label, count):
             progress = step / count if isinf(allowed) else max(step / count, 1 - self.left / (allowed or 1))
             if progress >= 1:
+                self.hurried = True
                 return
             yield step, progress
 
     def share(self, fraction: float) -> "Deadline":
         return Deadline(self.left * fraction)
+
+    def shared_among(self, rows: Iterable[T], weights: Sequence[float] = ()) -> Iterator[tuple[T, "Deadline"]]:
+        """Each row with its share of the time that is left at its turn, so that unused time is passed on.
+
+        Shares are equal, or in proportion to positive `weights`. Weights beyond the rows keep time for later work.
+        """
+        listed = list(rows)
+        weights = weights or [1.0] * len(listed)
+        for position, row in enumerate(listed):
+            yield row, self.share(weights[position] / sum(weights[position:]))

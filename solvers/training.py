@@ -1,7 +1,8 @@
 """The torch loop that tunes truthful mechanisms and dual fields alike, and the samples that it runs on."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from math import cos, pi
@@ -47,8 +48,36 @@ class Schedule:
         return cls(steps=int(steps), batch=batch, rate=rate, temperatures=temperatures, paired=batch < largest)
 
 
+@contextmanager
+def standard_torch() -> Iterator[None]:
+    """Gradients on, full single precision, and new tensors on the CPU, whatever the caller has set for its own work.
+
+    All of the caller's settings are back afterwards.
+    """
+    backends: Any = torch.backends
+    cudnn, mkldnn = backends.cudnn, backends.mkldnn
+    with ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        for device_type in ("cpu", "cuda"):
+            stack.enter_context(torch.autocast(device_type, enabled=False))
+        if torch.get_default_device().type != "cpu":  # A device context slows every call, even one for the CPU.
+            stack.enter_context(torch.device("cpu"))
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        # Parents come first, so that a backend which only inherits its precision is not given one of its own.
+        for backend in (backends, cudnn, backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv):
+            if backend.fp32_precision != "ieee":
+                stack.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
+                backend.fp32_precision = "ieee"
+        for flag, wanted in (("deterministic", True), ("benchmark", False)):
+            stack.callback(setattr, cudnn, flag, getattr(cudnn, flag))
+            setattr(cudnn, flag, wanted)
+        yield
+
+
 class Workbench:
-    """One training run: its random stream, device and deadline. Use it in a `with` block.
+    """One training run: its random stream, device and deadline. Use it in a `with` block, which is `standard_torch`.
 
     torch runs on one thread inside. Its own pool gains nothing on tensors this small, and spins, so that on a busy
     machine it is fifty times slower. Large steps are split between two threads of ours instead.
@@ -62,19 +91,19 @@ class Workbench:
         except (RuntimeError, AssertionError, ImportError) as error:
             raise InputError(f"the device {device!r} cannot be used: {str(error).splitlines()[0][:120]}") from None
         self.curve: list[float] = []
+        self.hurried = False
+        """Whether the deadline has cost any steps."""
 
     def __enter__(self) -> Self:
-        self._threads = torch.get_num_threads()
+        self._exits = ExitStack()
+        self._exits.enter_context(standard_torch())
+        self._exits.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)
-        self._helper = ThreadPoolExecutor(1, initializer=self._touch_device)
-        self._gradients = torch.enable_grad()
-        self._gradients.__enter__()
+        self._helper = self._exits.enter_context(ThreadPoolExecutor(1, initializer=self._touch_device))
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._gradients.__exit__(*error)
-        self._helper.shutdown()
-        torch.set_num_threads(self._threads)
+        self._exits.close()
 
     def _touch_device(self) -> None:
         torch.zeros(1, device=self.device).cpu()
@@ -145,6 +174,7 @@ class Workbench:
             with torch.no_grad():
                 project()
             reached[step], taken = value, step + 1
+        self.hurried |= deadline.hurried
         curve = to_numpy(reached[:taken]) * unit
         if not np.isfinite(curve).all():
             raise SolverError(f"{label} diverged; try another --seed")

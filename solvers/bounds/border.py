@@ -59,7 +59,10 @@ def border_ceiling(problem: Auction, rules: Rules, deadline: Deadline) -> Ceilin
     confirmed = settled and run.point is not None and ceiling - session.program.objective @ run.point <= 1e-7 * ceiling
     exact = rules.ic == "bic" and not rules.deterministic and (rules.interim or not problem.budgets_bind)
     return Ceiling(
-        float(ceiling) * space.unit, "interim LP with Border's condition", attained=bool(confirmed and exact)
+        float(ceiling) * space.unit,
+        "interim LP with Border's condition",
+        attained=bool(confirmed and exact),
+        cut_short=not settled,
     )
 
 

@@ -1,6 +1,6 @@
 """The lowest ceiling that applies to a problem."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
@@ -53,8 +53,8 @@ class Bounder(Rules):
         found = [full_surplus(problem, self.objective)]
         if exact is not None and exact.ceiling is not None:
             if exact.status != "time_limit":
-                return exact.ceiling
-            found.append(exact.ceiling)
+                return replace(exact.ceiling, in_sample=problem.sampled)
+            found.append(replace(exact.ceiling, cut_short=True))
         if not any(ceiling.attained for ceiling in found) and has_interim_form(problem):
             found.append(border_ceiling(problem, self, Deadline(min(deadline.left / 2, EXACT_SECONDS))))
         if not any(ceiling.attained for ceiling in found):
@@ -63,7 +63,10 @@ class Bounder(Rules):
             except NotApplicableError:
                 if isinstance(problem, Offloading):
                     found.append(first_best(problem, self.objective, self.seed, self.effort, deadline))
-        return min(found, key=lambda ceiling: (not ceiling.attained, ceiling.upper_bound))
+        lowest = min(found, key=lambda ceiling: (not ceiling.attained, ceiling.upper_bound))
+        # Any method that was stopped might have gone lower than the one that is kept.
+        cut_short = not lowest.attained and any(ceiling.cut_short for ceiling in found)
+        return replace(lowest, cut_short=cut_short, in_sample=problem.sampled)
 
     def _by_duality(self, problem: Auction, deadline: Deadline) -> Ceiling:
         bids = len(problem.bidders) * problem.items
@@ -84,4 +87,5 @@ class Bounder(Rules):
             samples = min(samples, int(3e6 * self.effort))  # Each needs a matching.
         with Workbench(self.seed, self.device, deadline.share(0.7), self.effort) as bench:
             bound, margin = certify(tune(layout, bench, samples + 64), samples + 64, bench, deadline)
-        return Ceiling(bound, "dual field", confidence=CONFIDENCE, margin=margin)
+        cut_short = bench.hurried or deadline.passed
+        return Ceiling(bound, "dual field", confidence=CONFIDENCE, margin=margin, cut_short=cut_short)

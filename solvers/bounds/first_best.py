@@ -53,4 +53,5 @@ def first_best(problem: Offloading, objective: Objective, seed: int, effort: flo
 
     mean, margin = mean_and_margin(draw, int(samples / batch) + 1, requesters * top / unit, deadline)
     method = "surplus within capacity" + " and budgets" * taxed
-    return Ceiling((mean + margin) * unit + beyond, method, confidence=CONFIDENCE, margin=margin * unit)
+    bound = (mean + margin) * unit + beyond
+    return Ceiling(bound, method, confidence=CONFIDENCE, margin=margin * unit, cut_short=deadline.passed)
