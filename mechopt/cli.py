@@ -3,6 +3,7 @@
 import atexit
 import gc
 import json
+import re
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 app = typer.Typer(
     help="Mechanism design with exact and learned solvers side by side.\n\n"
     "Start with `mechopt compare two-items`. `mechopt examples` lists a problem of every kind.",
-    epilog="Exit status: 0 success, 1 verify found a violation, 2 wrong or too large input, 3 a solver failed.",
+    epilog="Exit status: 0 success, 1 verify found a violation, 2 wrong or too large input, 3 a solver failed, "
+    "4 verify was inconclusive.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -197,7 +199,14 @@ def verify(
     mechanism: Annotated[str, Argument(metavar="MECHANISM", help="A saved mechanism, a strategy, or file.py:name.")],
     ic: Ic = "dsic",
     ir: Ir = None,
-    tolerance: Annotated[float | None, Option(help="In the problem's units. Default: 1e-6 of a high value.")] = None,
+    tolerance: Annotated[float | None, Option(help="In the problem's units. Default: scaled to the stakes.")] = None,
+    profiles: Annotated[
+        str | None, Option(metavar="N|FILE.csv", help="Search this many profiles, or those of a table of bids.")
+    ] = None,
+    bid_range: Annotated[
+        tuple[float, float] | None,
+        Option(metavar="LOW HIGH", help="The bids that are accepted. Default: 0 to ten times the highest value."),
+    ] = None,
     ceiling: Annotated[bool, Option(help="Set revenue against the optimum or a ceiling.")] = True,
     seed: Seed = 0,
     time_limit: TimeLimit = 55.0,
@@ -208,7 +217,9 @@ def verify(
     """Audit a mechanism, or a strategy, for lies that pay."""
     from mechopt.api.verbs import load_candidate
 
-    settings = _given(verify, locals(), "tolerance", "ceiling") | {"name": Path(mechanism).name}
+    settings = _given(verify, locals(), "tolerance", "ceiling", "bid_range") | {"name": Path(mechanism).name}
+    if profiles is not None:
+        settings["profiles"] = int(profiles) if re.fullmatch(r"[+-]?\d+", profiles) else Path(profiles)
 
     def work() -> Any:
         loaded = mo.load_problem(problem)
@@ -216,7 +227,7 @@ def verify(
 
     result = _deliver(work, as_json, report)
     if not result.passed:
-        raise typer.Exit(1)
+        raise typer.Exit(4 if getattr(result, "inconclusive", False) else 1)
 
 
 @app.command()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.errors import require_choice
 
 Incentives = Literal["dsic", "bic"]
@@ -29,6 +30,13 @@ class Rules:
         """Whether participation need only hold on average over the rivals."""
         return self.ir == "interim" or (self.ir is None and self.ic == "bic")
 
-    def describe(self) -> str:
-        participation = "interim" if self.interim else "ex-post"
-        return f"{self.ic.upper()}, {participation} participation{', no lotteries' if self.deterministic else ''}"
+    def describe(self, problem: Auction | None = None) -> str:
+        """The rules in a line. Given the `problem`, it says where a lottery can leave a bidder worse off."""
+        line = f"{self.ic.upper()}, {'interim' if self.interim else 'ex-post'} participation"
+        if self.deterministic:
+            line += ", no lotteries"
+        if self.interim:
+            return f"{line} (participation holds only in expectation)"
+        if problem is not None and problem.budgets_bind and not self.deterministic:
+            return f"{line} (only in expectation over a lottery, where a budget caps the charge)"
+        return line

@@ -1,6 +1,7 @@
 """Priors from scipy.stats, from mixtures, and from cutting another prior into levels."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,7 @@ from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import InputError, TooLargeError, require_count
 from mechopt.formulations.priors.continuous import Continuous, tabulate, uniform
 from mechopt.formulations.priors.finite import Finite, checked_probabilities
-
-Prior = Finite | Continuous
+from mechopt.formulations.priors.finite import Prior as Prior
 
 MAX_LEVELS = 1_000_000
 
@@ -61,19 +61,24 @@ def mixture(components: Sequence[Any], weights: ArrayLike | None = None) -> Prio
     shapes = {part.support.shape[1:] if isinstance(part, Finite) else () for part, _ in parts}
     if len(shapes) > 1:
         raise InputError("the components of a mixture must describe the same number of values")
+    observations = min((part.observations for part, _ in parts if part.observations), default=0)
+    sampled_parts = tuple((part, float(share)) for part, share in parts) if observations else ()
     if len(finite) == len(parts):
         return Finite(
             np.concatenate([part.support for part, _ in finite]),
             weights=np.concatenate([share * part.probabilities for part, share in finite]),
             binned=any(part.binned for part, _ in finite),
+            observations=observations,
+            parts=sampled_parts,
         )
     values = np.unique(np.concatenate([_survival_curve(part)[0] for part, _ in parts]))
     tails = np.sum([share * _survival_on_both_sides(part, values) for part, share in parts], axis=0)
     tails, values = np.minimum.accumulate(tails)[::-1], np.repeat(values, 2)[::-1]
-    return tabulate(
+    table = tabulate(
         lambda tail: np.interp(tail * tails[-1], tails, values),
         bounded=all(np.isfinite(part.highest) for part, _ in parts),
     )
+    return replace(table, observations=observations, parts=sampled_parts)
 
 
 def _survival_curve(prior: Prior) -> tuple[Floats, Floats]:
@@ -99,12 +104,13 @@ def levels(distribution: Any, count: int) -> Finite:
     prior = as_prior(distribution)
     tails = 1 - np.arange(count) / count
     if isinstance(prior, Continuous):
-        return Finite(prior.at_tail(tails), binned=True)
+        return Finite(prior.at_tail(tails), observations=prior.observations, binned=True)
     tails -= 1e-10  # A bin that starts exactly at a point starts with that point, whatever the rounding.
     if prior.support.ndim == 1:
-        return Finite(prior.at_tail(tails), binned=True)
+        return Finite(prior.at_tail(tails), observations=prior.observations, binned=True)
     columns = prior.support.reshape(len(prior), -1).T.copy()
     for column in columns:
         edges = prior.mapped(column).at_tail(tails)
         column[:] = edges[np.maximum(np.searchsorted(edges, column, side="right") - 1, 0)]
-    return Finite(columns.T.reshape(prior.support.shape), weights=prior.probabilities, binned=True)
+    points = columns.T.reshape(prior.support.shape)
+    return Finite(points, weights=prior.probabilities, observations=prior.observations, binned=True)

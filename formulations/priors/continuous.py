@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -28,15 +29,19 @@ class Continuous:
 
     One table makes every distribution equally quick to draw from, and needs no density, so gaps and atoms
     are no special case. `excess` is the expected amount by which an unbounded value passes the last knot.
+    A mixture with a sample inside has that sample's size in `observations`, and its weighted components in `parts`.
     """
 
     tails: Floats
     values: Floats
     excess: float = 0.0
+    observations: int = 0
+    parts: tuple[tuple[Any, float], ...] = ()
 
     def __eq__(self, other: object) -> bool:
         return self is other or (
             isinstance(other, Continuous)
+            and self.observations == other.observations
             and np.array_equal(self.values, other.values)
             and np.array_equal(self.tails, other.tails)
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats, amounts, frozen
 from mechopt.formulations.errors import InputError
+from mechopt.formulations.priors.continuous import Continuous
 
 
 def checked_probabilities(count: int, probabilities: ArrayLike | None, weights: ArrayLike | None) -> Floats:
@@ -33,7 +34,8 @@ class Finite:
     """A distribution on listed points, which are kept sorted and distinct.
 
     The points are values (points,), one bidder's types (points, items) or whole profiles (points, bidders, items).
-    `observations` is the sample size if the points were observed rather than declared.
+    `observations` is the size of the smallest sample behind the points, or 0 if they were declared. A mixture with a
+    sample inside keeps its components and their weights in `parts`.
     `binned` marks a grid that stands for another distribution.
     """
 
@@ -41,6 +43,7 @@ class Finite:
     probabilities: Floats
     observations: int
     binned: bool
+    parts: tuple[tuple[Prior, float], ...] = field(repr=False)
 
     def __init__(
         self,
@@ -50,6 +53,7 @@ class Finite:
         weights: ArrayLike | None = None,
         observations: int = 0,
         binned: bool = False,
+        parts: tuple[tuple[Prior, float], ...] = (),
     ) -> None:
         points = amounts("values", support)
         if not 1 <= points.ndim <= 3 or points.size == 0:
@@ -61,12 +65,14 @@ class Finite:
             probabilities=frozen(np.bincount(position, masses).astype(float)),
             observations=observations,
             binned=binned,
+            parts=parts,
         )
 
     def __eq__(self, other: object) -> bool:
         # Sums in another order differ in their last digits, which must not hide a symmetry.
         return self is other or (
             isinstance(other, Finite)
+            and self.observations == other.observations
             and np.array_equal(self.support, other.support)
             and bool((np.abs(self.probabilities - other.probabilities) <= 1e-13 * other.probabilities).all())
         )
@@ -113,6 +119,9 @@ class Finite:
     def mapped(self, points: Floats) -> Finite:
         """The distribution of a function of the points, given as one result per point."""
         return Finite(points, weights=self.probabilities, observations=self.observations, binned=self.binned)
+
+
+Prior = Finite | Continuous
 
 
 def samples(observed: ArrayLike) -> Finite:
