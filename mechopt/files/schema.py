@@ -24,6 +24,11 @@ class TextSchema(Schema):
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
 
+    @property
+    def table_settings(self) -> dict[str, Any]:
+        """These keys, as `read_table` takes them."""
+        return {key: getattr(self, key) for key in TextSchema.model_fields}
+
 
 T = TypeVar("T", bound=Schema)
 Location = tuple[int | str, ...]
