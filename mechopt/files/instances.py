@@ -25,20 +25,22 @@ def write_instance(program: Program, unit: float, path: PathLike) -> float:
     with replacing(path) as draft:
         body = draft.with_name(f"body-of-{draft.stem}{suffix}")
         write_program(program, columns := names_of(program.columns), names_of(program.rows), body, maximise=maximise)
-        with body.open("rb") as source, draft.open("wb") as target:
-            target.write(("\\ " if maximise else "* ").encode() + remark.encode())
+        # HiGHS ends lines as the platform does. Read as text, they all end in a line feed.
+        with body.open(encoding="ascii") as source, draft.open("w", encoding="ascii", newline="\n") as target:
+            target.write(("\\ " if maximise else "* ") + remark)
             if maximise:
                 target.write(_portable_lp(source.read(), columns[0]))
             else:
                 shutil.copyfileobj(source, target)
-            # HiGHS does not notice a full disk.
-            source.seek(max(0, source.tell() - 16))
-            if not source.read().rstrip().lower().endswith((b"end", b"endata")):
+        # HiGHS does not notice a full disk.
+        with body.open("rb") as written:
+            written.seek(max(0, body.stat().st_size - 16))
+            if not written.read().rstrip().lower().endswith((b"end", b"endata")):
                 raise InputError(f"{path}: cannot be written: the disk is full")
     return sign
 
 
-def _portable_lp(text: bytes, any_column: str) -> bytes:
+def _portable_lp(text: str, any_column: str) -> str:
     """CBC ignores the short section names that HiGHS writes, and GLPK rejects an empty objective."""
-    text = text.replace(b" obj: \n", b" obj: 0 %s\n" % any_column.encode(), 1)
-    return text.replace(b"\nbin\n", b"\nbinaries\n").replace(b"\ngen\n", b"\ngenerals\n").replace(b"\nsemi\n", b"\n")
+    text = text.replace(" obj: \n", f" obj: 0 {any_column}\n", 1)
+    return text.replace("\nbin\n", "\nbinaries\n").replace("\ngen\n", "\ngenerals\n").replace("\nsemi\n", "\n")

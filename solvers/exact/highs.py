@@ -16,6 +16,7 @@ from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import SolverError
 from mechopt.formulations.models.blocks import Program, Rows
 from mechopt.solvers.base import Deadline
+from mechopt.solvers.threads import solver_threads
 
 FEASIBILITY = 1e-9
 
@@ -51,7 +52,9 @@ class Run:
 def load(program: Program, cost_factor: float) -> Any:
     """A silent HiGHS that holds the program, set to minimise `cost_factor` times its objective."""
     highs = highspy.Highs()
-    set_options(highs, output_flag=False, small_matrix_value=1e-12)
+    # The methods that we use for an LP are serial.
+    threads = solver_threads() if program.integer.any() else 1
+    set_options(highs, output_flag=False, small_matrix_value=1e-12, threads=threads)
     count = len(program.objective)
     columns = np.arange(count, dtype=np.int32)
     check(highs.addVars(count, program.lower, program.upper), "load the variables")
@@ -61,6 +64,15 @@ def load(program: Program, cost_factor: float) -> Any:
     for rows in program.rows:
         _add_rows(highs, rows)
     return highs
+
+
+def run(highs: Any) -> None:
+    """Solve in a thread pool of our own. HiGHS keeps one between runs, and fails any run that wants another size."""
+    highspy.Highs.resetThreadScheduler(True)
+    try:
+        highs.run()
+    finally:
+        highspy.Highs.resetThreadScheduler(True)
 
 
 def write_program(program: Program, columns: list[str], rows: list[str], path: Path, *, maximise: bool) -> None:
@@ -127,7 +139,7 @@ class Session:
             # The LP clock runs on across calls, and the MIP clock does not.
             set_options(highs, time_limit=deadline.left + (0 if self._integer else highs.getRunTime()))
             with _stoppable(highs):
-                highs.run()
+                run(highs)
             if (status := highs.getModelStatus()) in _FINISHED:
                 break
             if not self.start_afresh():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import mechopt as mo
+from mechopt.files import instances
 from tests.support import textbook
 from tests.support.problems import alike, grid
 
@@ -59,6 +60,26 @@ def test_integers_survive_the_trip(read, suffix, deterministic, optimum, tmp_pat
     exported = mo.export(problem, path := tmp_path / f"model{suffix}", deterministic=deterministic)
     assert exported.objective_sign == (1 if suffix == ".lp" else -1)
     assert read(path) * exported.objective_sign == pytest.approx(optimum)
+
+
+@READERS
+@FORMATS
+def test_integers_survive_windows_line_ends(read, suffix, tmp_path, monkeypatch):
+    def to_windows(path):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+
+    def write_as_on_windows(*arguments, **options):
+        write_program(*arguments, **options)
+        to_windows(arguments[-1])
+
+    write_program = instances.write_program
+    monkeypatch.setattr(instances, "write_program", write_as_on_windows)
+    problem = alike(mo.Finite([[1, 0], [0, 2], [3, 3]]), 1, 2)
+    exported = mo.export(problem, path := tmp_path / f"model{suffix}", deterministic=True)
+    assert b"\r" not in path.read_bytes()
+    assert read(path) * exported.objective_sign == pytest.approx(7 / 3)
+    to_windows(path)
+    assert read(path) * exported.objective_sign == pytest.approx(7 / 3)
 
 
 @READERS
