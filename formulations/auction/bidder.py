@@ -86,7 +86,11 @@ class Types:
 
     def may_report(self, truths: Ints, lies: Ints) -> Bools:
         """A lie keeps the task, which is public, and claims no larger budget. The arguments broadcast."""
-        return np.asarray((self.budgets[lies] <= self.budgets[truths]) & (self._task[lies] == self._task[truths]))
+        return np.asarray((self.budgets[lies] <= self.budgets[truths]) & self.same_task(truths, lies))
+
+    def same_task(self, truths: Ints, lies: Ints) -> Bools:
+        """Whether two types look alike to the seller. The arguments broadcast."""
+        return np.asarray(self._task[lies] == self._task[truths])
 
     def rearranged(self, order: Ints) -> Ints:
         """The type that each becomes when the items are taken in `order`. A task ends with a column for each item."""

@@ -108,7 +108,7 @@ class Auction(Problem):
     @property
     def smallest_sample(self) -> int:
         """The fewest observations behind any sampled prior, or 0 if none is sampled."""
-        return min((p.observations for p in self._parts if isinstance(p, Finite) and p.observations), default=0)
+        return min((p.observations for p in self._parts if p.observations), default=0)
 
     @property
     def sampled(self) -> bool:
