@@ -1,7 +1,6 @@
 """Classical auctions. Each refuses, with the reason, a problem for which it is not feasible or not truthful."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -20,6 +19,7 @@ from mechopt.formulations.offloading.maximiser import has_exact_range, vcg
 from mechopt.formulations.offloading.problem import Offloading
 from mechopt.formulations.priors.building import Prior
 from mechopt.formulations.priors.finite import Finite
+from mechopt.formulations.priors.reserves import SecondPriceSale
 from mechopt.formulations.priors.virtual_values import ironed_virtual_values, myerson_revenue
 from mechopt.solvers.base import Deadline, Design, Solver
 from mechopt.solvers.offloading.evolution import Tournament
@@ -39,7 +39,7 @@ class SecondPriceWithReserve:
     """Second price, with the best reserve for each item that is the same for all bidders."""
 
     def design(self, problem: Auction) -> Design:
-        return _second_price(problem, "second price with the best reserve", _OneItem.best_reserve)
+        return _second_price(problem, "second price with the best reserve", SecondPriceSale.best_reserve)
 
 
 @dataclass(frozen=True)
@@ -128,14 +128,6 @@ BASELINES: dict[str, Solver] = {
 }
 
 
-def _at_least(prior: Prior, points: Floats) -> Floats:
-    """P(value >= point)."""
-    values, tails = prior.steps()
-    if isinstance(prior, Finite):
-        return np.append(tails, 0.0)[np.searchsorted(values, points)]
-    return np.asarray(np.interp(points, values, tails, right=0.0))
-
-
 def _best_offer(bidder: TypePrior, item: int, worth_unsold: float) -> tuple[float, float]:
     """The price to post to one bidder, and what it adds to keeping the item."""
     prices = bidder.marginals[item].steps()[0]
@@ -144,44 +136,14 @@ def _best_offer(bidder: TypePrior, item: int, worth_unsold: float) -> tuple[floa
         affordable: Floats | float = 1.0
     else:
         prices = np.concatenate([prices, bidder.private_budget.steps()[0]])
-        affordable = _at_least(bidder.private_budget, prices)
-    gains = (prices - worth_unsold) * _at_least(bidder.marginals[item], prices) * affordable
+        affordable = bidder.private_budget.at_least(prices)
+    gains = (prices - worth_unsold) * bidder.marginals[item].at_least(prices) * affordable
     return (float(prices[gains.argmax()]), float(gains.max())) if gains.max() > 0 else (np.finfo(float).max / 2, 0.0)
 
 
-class _OneItem:
-    """The revenue of a second-price auction at each reserve, from the chances that one bid, or two, reach it."""
-
-    def __init__(self, priors: Iterable[Prior], joint: Finite | None, cost: float) -> None:
-        counts = Counter(priors)
-        self.cost = cost
-        grid = np.unique(np.concatenate([prior.steps()[0] for prior in counts]))
-        self.reserves = np.append(cost, grid[grid > cost])
-        middles = (self.reserves[1:] + self.reserves[:-1]) / 2
-        one, _ = self._reaching(counts, joint, self.reserves)
-        _, two = self._reaching(counts, joint, middles)
-        above_reserve = np.append(np.cumsum((two * np.diff(self.reserves))[::-1])[::-1], 0.0)
-        self.revenues = (self.reserves - cost) * one + above_reserve
-
-    def best_reserve(self) -> float:
-        return float(self.reserves[self.revenues.argmax()])
-
-    @staticmethod
-    def _reaching(counts: Counter[Prior], joint: Finite | None, points: Floats) -> tuple[Floats, Floats]:
-        if joint is not None:
-            ranked = np.sort(joint.support, axis=1)
-            return _at_least(joint.mapped(ranked[:, -1]), points), _at_least(joint.mapped(ranked[:, -2]), points)
-        one, two = np.zeros(len(points)), np.zeros(len(points))
-        for prior, count in counts.items():
-            chance = _at_least(prior, points)
-            for _ in range(count):
-                one, two = one + (1 - one) * chance, two + (one - two) * chance
-        return one, two
-
-
-def _second_price(problem: Auction, method: str, reserve_of: Callable[[_OneItem], float]) -> Design:
+def _second_price(problem: Auction, method: str, reserve_of: Callable[[SecondPriceSale], float]) -> Design:
     require_separate_items(problem)
-    sale_of, joint = cache(_OneItem), problem.joint
+    sale_of, joint = cache(SecondPriceSale), problem.joint
     sales = [
         sale_of(tuple(problem.marginals(item)), joint and joint.mapped(joint.support[:, :, item]), cost)
         for item, cost in enumerate(problem.costs)

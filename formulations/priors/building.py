@@ -8,47 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.errors import InputError, TooLargeError, require_count
-from mechopt.formulations.priors.continuous import Continuous, tabulate, uniform
+from mechopt.formulations.errors import InputError, require_count
+from mechopt.formulations.priors.continuous import Continuous, tabulate
 from mechopt.formulations.priors.finite import Finite, checked_probabilities
 from mechopt.formulations.priors.finite import Prior as Prior
-
-MAX_LEVELS = 1_000_000
+from mechopt.formulations.priors.from_scipy import MAX_LEVELS, from_scipy
 
 
 def as_prior(distribution: Any) -> Prior:
     """One of our priors, from itself or from a scipy.stats distribution with its parameters given."""
     if isinstance(distribution, Prior):
         return distribution
-    family = getattr(distribution, "dist", distribution)
-    inverse_survival = getattr(distribution, "isf", None) or getattr(distribution, "iccdf", None)
-    if inverse_survival is None:
-        raise InputError(f"expected a prior or a scipy.stats distribution, not {type(distribution).__name__}")
-    try:
-        low, high = (float(end) for end in distribution.support())
-    except TypeError:
-        raise InputError("a scipy.stats distribution needs each of its parameters, as one number") from None
-    if np.isnan(low):
-        raise InputError("the distribution's parameters are outside their valid range")
-    if hasattr(family, "xk"):
-        return Finite(family.xk + (low - family.xk.min()), family.pk)
-    # SciPy's newer classes have both a pmf and a pdf. The older ones may search for a median without end.
-    if hasattr(distribution, "pmf") and (not hasattr(distribution, "pdf") or distribution.pmf(distribution.median())):
-        return _on_integers(distribution, inverse_survival, low, high)
-    if getattr(family, "name", "") == "uniform" and low >= 0:
-        return uniform(low, high)
-    return tabulate(inverse_survival, bounded=bool(np.isfinite(high)))
-
-
-def _on_integers(distribution: Any, inverse_survival: Any, low: float, high: float) -> Finite:
-    if not np.isfinite(high):
-        # Checked first, since the quantile of a heavy discrete tail is a search that may not end.
-        survival = getattr(distribution, "sf", None) or distribution.ccdf
-        high = float(inverse_survival(1e-12)) if survival(max(low, 0) + MAX_LEVELS) < 1e-12 else np.inf
-    if not high - low <= MAX_LEVELS:
-        raise TooLargeError(f"a discrete distribution may have at most {MAX_LEVELS:,} values")
-    points = np.arange(low, high + 1)
-    return Finite(points, weights=distribution.pmf(points))
+    if hasattr(distribution, "components"):
+        return mixture(distribution.components, distribution.weights)
+    return from_scipy(distribution)
 
 
 def mixture(components: Sequence[Any], weights: ArrayLike | None = None) -> Prior:
@@ -71,28 +44,30 @@ def mixture(components: Sequence[Any], weights: ArrayLike | None = None) -> Prio
             observations=observations,
             parts=sampled_parts,
         )
-    values = np.unique(np.concatenate([_survival_curve(part)[0] for part, _ in parts]))
-    tails = np.sum([share * _survival_on_both_sides(part, values) for part, share in parts], axis=0)
-    tails, values = np.minimum.accumulate(tails)[::-1], np.repeat(values, 2)[::-1]
-    table = tabulate(
-        lambda tail: np.interp(tail * tails[-1], tails, values),
+    return replace(_mixed_table(parts), observations=observations, parts=sampled_parts)
+
+
+def _mixed_table(parts: list[tuple[Prior, float]]) -> Continuous:
+    """The quantiles of a mixture, with knots on both sides of every atom and gap."""
+    values = np.unique(np.concatenate([part.support if isinstance(part, Finite) else part.values for part, _ in parts]))
+    tails = np.minimum.accumulate(sum(share * _survival_on_both_sides(part, values) for part, share in parts))
+    tails = np.asarray(tails / tails[0])
+    values = np.repeat(values, 2)
+    atoms = [part.atoms() for part, _ in parts]
+    ends = [[part.lowest, part.highest] for part, _ in parts]
+    corners = tails[np.isin(values, np.concatenate([*atoms, *ends]))]
+    rising_tails = tails[::-1].copy()
+    falling_values = values[::-1].copy()
+    return tabulate(
+        lambda tail: np.interp(tail, rising_tails, falling_values),
         bounded=all(np.isfinite(part.highest) for part, _ in parts),
+        corners=corners,
     )
-    return replace(table, observations=observations, parts=sampled_parts)
-
-
-def _survival_curve(prior: Prior) -> tuple[Floats, Floats]:
-    if isinstance(prior, Continuous):
-        return prior.values, prior.tails
-    return np.repeat(prior.support, 2), np.append(np.repeat(prior.tails, 2)[1:], 0.0)
 
 
 def _survival_on_both_sides(prior: Prior, points: Floats) -> Floats:
     """P(value >= v) and P(value > v), in turn, for each point v."""
-    values, tails = _survival_curve(prior)
-    at_least = np.interp(-points, -values[::-1], tails[::-1], left=0.0, right=1.0)
-    above = np.interp(points, values, tails, left=1.0, right=0.0)
-    return np.column_stack([at_least, above]).ravel()
+    return np.column_stack([prior.at_least(points), prior.at_least(np.nextafter(points, np.inf))]).ravel()
 
 
 def levels(distribution: Any, count: int) -> Finite:

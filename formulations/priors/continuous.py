@@ -8,12 +8,14 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import LARGEST_AMOUNT, Floats, amounts, frozen
 from mechopt.formulations.errors import InputError
 
 _KNOTS = 1 << 15
 _NARROWEST_CELL = 1e-12
+_BESIDE = 1e-13  # The share of a corner's tail probability that lies between it and its knots.
 
 
 @cache
@@ -82,10 +84,20 @@ class Continuous:
         return self.at_tail(tails), tails
 
     def steps(self) -> tuple[Floats, Floats]:
-        """Increasing values v on a fine grid, and P(value >= v) for each."""
+        """Increasing values v on a fine grid, and P(value >= v) for each. An atom is a step of its own."""
         values, tails = self.knots()
+        past_atom = np.append(False, values[1:] == values[:-1]) & np.append(values[:-1] < values[1:], False)
+        values = np.where(past_atom, np.nextafter(values, np.inf), values)
         values, first = np.unique(values[:-1], return_index=True)
         return values, tails[first]
+
+    def atoms(self) -> Floats:
+        """The values that have a probability of their own."""
+        return np.unique(self.values[1:][np.diff(self.values) == 0])
+
+    def at_least(self, points: Floats) -> Floats:
+        """P(value >= point)."""
+        return np.asarray(np.interp(-points, -self.values[::-1], self.tails[::-1], left=0.0, right=1.0))
 
 
 def uniform(low: float = 0.0, high: float = 1.0) -> Continuous:
@@ -96,14 +108,19 @@ def uniform(low: float = 0.0, high: float = 1.0) -> Continuous:
     return Continuous(frozen(np.array([1.0, 0.0])), frozen(ends))
 
 
-def tabulate(inverse_survival: Callable[[Floats], Floats], *, bounded: bool) -> Continuous:
-    """Tabulate a distribution, with extra knots at kinks and gaps. Values below zero count as zero."""
+def tabulate(inverse_survival: Callable[[Floats], Floats], *, bounded: bool, corners: ArrayLike = ()) -> Continuous:
+    """Tabulate a distribution, with extra knots at kinks and gaps. Values below zero count as zero.
+
+    `corners` are tail probabilities at which a kink or a gap is known to be. Others are searched for.
+    """
 
     def value_at(tails: Floats) -> Floats:
         with np.errstate(all="ignore"):
             return np.maximum(inverse_survival(tails), 0.0)
 
-    tails = _standard_tails()
+    beside_corners = np.outer(corners, [1 - _BESIDE, 1 + _BESIDE]).ravel()
+    tails = np.union1d(_standard_tails(), beside_corners[(beside_corners > 0) & (beside_corners < 1)])[::-1]
+    most_knots = len(tails) + _KNOTS
     values = value_at(tails)
     usable = values <= LARGEST_AMOUNT
     if not usable[tails > 1e-10].all():
@@ -121,7 +138,7 @@ def tabulate(inverse_survival: Callable[[Floats], Floats], *, bounded: bool) -> 
         tails, values = np.insert(tails, cells + 1, middle[bent]), np.insert(values, cells + 1, actual[bent])
         halves = cells + np.arange(len(cells))
         # Numerical noise bends every cell that it touches, and would double the table in each round.
-        cells = np.sort(np.concatenate([halves, halves + 1])) if len(tails) < 2 * _KNOTS else cells[:0]
+        cells = np.sort(np.concatenate([halves, halves + 1])) if len(tails) < most_knots else cells[:0]
 
     excess = 0.0 if bounded else _excess(tails, values)
     return Continuous(frozen(np.append(tails, 0.0)), frozen(np.append(values, values[-1])), excess)

@@ -116,6 +116,14 @@ class Finite:
         possible = self.probabilities > 0
         return self.support[possible], self.tails[possible]
 
+    def atoms(self) -> Floats:
+        """The values that have a probability of their own."""
+        return self.support
+
+    def at_least(self, points: Floats) -> Floats:
+        """P(value >= point)."""
+        return np.append(self.tails, 0.0)[np.searchsorted(self.support, points)]
+
     def mapped(self, points: Floats) -> Finite:
         """The distribution of a function of the points, given as one result per point."""
         return Finite(points, weights=self.probabilities, observations=self.observations, binned=self.binned)

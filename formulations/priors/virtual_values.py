@@ -39,14 +39,19 @@ def monopoly_price(prior: Prior, cost: float) -> float:
 
 def expected_surplus(draws: Iterable[tuple[Floats, Floats, int]], cost: float) -> float:
     """E[max(0, largest - cost)] of independent draws, each given as increasing values, masses and a count."""
-    draws = list(draws)
-    grid = np.unique(np.concatenate([[cost], *(values[values > cost] for values, _, _ in draws)]))
-    log_all_below = np.zeros(len(grid))
+    points, drops = [np.array([cost])], [np.zeros(1)]
     for values, masses, count in draws:
-        tails = np.minimum(np.append(np.cumsum(masses[::-1])[::-1], 0.0), 1.0)
-        with np.errstate(divide="ignore"):
-            log_all_below += count * np.log1p(-tails[np.searchsorted(values, grid, side="right")])
-    return float(np.diff(grid) @ -np.expm1(log_all_below[:-1]))
+        tails = np.minimum(np.cumsum(masses[::-1])[::-1], 1.0)
+        log_below = count * np.log(np.maximum(1 - tails, 1e-300))
+        small = tails < 0.5
+        log_below[small] = count * np.log1p(-tails[small])
+        points.append(values[values > cost])
+        drops.append(-np.diff(log_below, append=0.0)[values > cost])
+    # Going down from the highest value, each one passed lowers the chance that all draws are below.
+    grid = np.concatenate(points)
+    order = np.argsort(-grid, kind="stable")
+    log_all_below = np.cumsum(np.concatenate(drops)[order])
+    return float(np.diff(grid[order]) @ np.expm1(log_all_below[:-1]))
 
 
 def myerson_revenue(priors: Iterable[Prior], cost: float) -> float:

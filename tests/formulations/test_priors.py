@@ -40,8 +40,9 @@ def test_a_mixture_keeps_its_gaps_and_atoms():
 
 def test_levels_stand_at_their_lowest_value():
     assert mo.levels(mo.uniform(0, 8), 4) == mo.Finite([0, 2, 4, 6])
-    assert mo.levels(mo.samples(range(1, 31)), 3) == mo.Finite([1, 11, 21])
-    assert mo.levels(mo.samples([[1, 10], [2, 20], [3, 30], [4, 40]]), 2) == mo.Finite([[1, 10], [3, 30]])
+    assert mo.levels(mo.samples(range(1, 31)), 3) == mo.Finite([1, 11, 21], observations=30)
+    pairs = mo.samples([[1, 10], [2, 20], [3, 30], [4, 40]])
+    assert mo.levels(pairs, 2) == mo.Finite([[1, 10], [3, 30]], observations=4)
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
@@ -90,3 +91,54 @@ def test_a_problem_cannot_change_after_it_is_built():
     assert problem.bidders[0].marginals[0].lowest == 1
     with pytest.raises(AttributeError):
         problem.items = 3
+
+
+@pytest.mark.parametrize("loc", [0.1, 0.3, 0.7, 1e6 + 0.1])
+def test_a_shifted_discrete_distribution_keeps_its_mass(loc):
+    assert as_prior(stats.randint(0, 5, loc=loc)) == mo.Finite(np.arange(5) + loc)
+    assert as_prior(stats.poisson(4, loc)).mean == pytest.approx(4 + loc)
+
+
+def test_discrete_values_below_zero_count_as_zero():
+    assert as_prior(stats.randint(-2, 3)) == mo.Finite([0, 1, 2], weights=[3, 1, 1])
+    gains = np.arange(60)
+    assert as_prior(stats.skellam(3, 2)).mean == pytest.approx(gains @ stats.skellam(3, 2).pmf(gains))
+
+
+def test_a_narrow_discrete_distribution_may_lie_far_from_zero():
+    assert as_prior(stats.poisson(1e7)).mean == pytest.approx(1e7, rel=1e-9)
+
+
+def test_newer_scipy_distributions():
+    truncated = stats.truncate(stats.Normal(mu=1, sigma=2), 0, 3)
+    assert as_prior(truncated).mean == pytest.approx(stats.truncnorm(-0.5, 1, 1, 2).mean())
+    assert as_prior(stats.make_distribution(stats.poisson)(mu=3)).mean == pytest.approx(3)
+    assert as_prior(stats.abs(stats.Normal())).mean == pytest.approx(np.sqrt(2 / np.pi))
+    mixed = stats.Mixture([stats.Uniform(a=0, b=1), stats.Uniform(a=5, b=6)], weights=[0.75, 0.25])
+    assert as_prior(mixed).at_tail(np.array([0.125, 0.625])) == pytest.approx([5.5, 0.5])
+
+
+@pytest.mark.parametrize(
+    "distribution",
+    [stats.exponnorm(2, 1e6), stats.exponnorm(2, 0, 1e-9), stats.geninvgauss(2, 1), stats.foldcauchy(3)],
+)
+def test_quantiles_come_from_the_density_where_there_is_no_formula(distribution):
+    tails = np.geomspace(1e-5, 0.6, 12)
+    assert distribution.sf(as_prior(distribution).at_tail(tails)) == pytest.approx(tails, rel=1e-4)
+
+
+def test_a_density_of_ones_own_may_jump_and_must_add_up():
+    class Steps(stats.rv_continuous):
+        def _pdf(self, x):
+            return np.where(x < 1, 0.5, 0.25)
+
+    assert as_prior(Steps(a=0, b=3)()).mean == pytest.approx(0.25 + 1, rel=1e-6)
+    with pytest.raises(mo.InputError, match=r"adds up to 1\.25"):
+        as_prior(Steps(a=0, b=4)())
+
+
+def test_a_sample_inside_a_mixture_or_a_grid_is_still_a_sample():
+    sample = mo.samples([1, 2, 2, 7])
+    assert mo.mixture([sample, mo.uniform()]).observations == 4
+    assert mo.mixture([sample, mo.Finite([3])]).observations == 4
+    assert mo.levels(mo.mixture([sample, mo.uniform()]), 2).observations == 4

@@ -1,0 +1,117 @@
+"""Priors from the distributions of scipy.stats, of the older kind and the newer. Values below zero count as zero."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from mechopt.formulations.errors import InputError, TooLargeError
+from mechopt.formulations.priors import density
+from mechopt.formulations.priors.continuous import Continuous, tabulate, uniform
+from mechopt.formulations.priors.finite import Finite, Prior
+
+MAX_LEVELS = 1_000_000
+
+_NEGLIGIBLE = 1e-12
+# Their own quantile functions search for each point in turn.
+_SLOW_QUANTILES = ("ksone", "kstwo", "norminvgauss")
+
+
+def from_scipy(distribution: Any) -> Prior:
+    if not hasattr(distribution, "isf") and not hasattr(distribution, "iccdf"):
+        raise InputError(f"expected a prior or a scipy.stats distribution, not {type(distribution).__name__}")
+    from scipy import stats
+
+    family = getattr(distribution, "dist", distribution)
+    if getattr(family, "name", "") == "vonmises":  # Its density repeats for ever.
+        return from_scipy(stats.vonmises_line(*distribution.args, **distribution.kwds))
+    try:
+        low, high = (float(end) for end in distribution.support())
+    except TypeError:
+        raise InputError("a scipy.stats distribution needs each of its parameters, as one number") from None
+    if np.isnan(low):
+        raise InputError("the distribution's parameters are outside their valid range")
+    if high <= 0:
+        return Finite([0.0])
+    if hasattr(family, "xk"):
+        return Finite(np.maximum(family.xk + (low - family.xk.min()), 0), family.pk)
+    if isinstance(family, stats.rv_discrete):
+        return _discrete(*_unshifted(distribution))
+    # SciPy does not export this class.
+    if any(base.__name__ == "DiscreteDistribution" for base in type(distribution).__mro__):
+        return _discrete(distribution, 0.0)
+    if getattr(family, "name", "") == "uniform" and low >= 0:
+        return uniform(low, high)
+    return _continuous(distribution, low, high)
+
+
+def _continuous(distribution: Any, low: float, high: float) -> Continuous:
+    inverse_survival = getattr(distribution, "isf", None) or distribution.iccdf
+    if not _has_quantile_formula(distribution):
+        with warnings.catch_warnings(action="ignore"):  # Far tails overflow; the total mass is checked instead.
+            quartiles = np.array([_quantile(distribution.cdf, share) for share in (0.25, 0.5, 0.75)])
+            inverse_survival = density.inverse_survival(distribution.pdf, distribution.cdf, low, high, quartiles)
+    return tabulate(inverse_survival, bounded=bool(np.isfinite(high)))
+
+
+def _has_quantile_formula(distribution: Any) -> bool:
+    from scipy import stats
+
+    if hasattr(distribution, "isf"):
+        family = getattr(distribution, "dist", distribution)
+        generic = (getattr(type(family), name) is getattr(stats.rv_continuous, name) for name in ("_ppf", "_isf"))
+        return not all(generic) and family.name not in _SLOW_QUANTILES
+    for inverse in (distribution.iccdf, distribution.icdf):
+        try:
+            inverse(np.array([0.5]), method="formula")
+        except (NotImplementedError, TypeError):  # The second comes from a search inside a transformed one.
+            continue
+        return True
+    return False
+
+
+def _quantile(cdf: density.Curve, share: float) -> float:
+    """Searched for here, as the newer distributions' own search fails on some that are transformed."""
+    from scipy.optimize import brentq
+
+    for reach in 4.0 ** np.arange(51):
+        below, above = cdf(np.array([-reach, reach]))
+        if below <= share <= above:
+            return float(brentq(lambda value: cdf(value) - share, -reach, reach, xtol=1e-300, rtol=1e-12, disp=False))
+    raise InputError("the distribution gives NaN or infinite values; check its parameters")
+
+
+def _unshifted(distribution: Any) -> tuple[Any, float]:
+    """An older discrete distribution on the integers, and its `loc`. SciPy misses shifted points by rounding."""
+    if not hasattr(distribution, "dist"):
+        return distribution, 0.0
+    family = distribution.dist
+    shapes = dict(distribution.kwds)
+    shift = shapes.pop("loc", sum(distribution.args[family.numargs :]))
+    return family(*distribution.args[: family.numargs], **shapes), float(shift)
+
+
+def _discrete(distribution: Any, shift: float) -> Finite:
+    low, high = (float(end) for end in distribution.support())
+    if high - low > MAX_LEVELS:
+        bottom, high = _bulk(distribution, low, high)
+        low = low if high - low <= MAX_LEVELS else bottom
+    points = np.arange(low, high + 1)
+    masses = distribution.pmf(points)
+    if not abs(masses.sum() - 1) < 1e-6:
+        raise InputError(f"the distribution's probabilities add up to {masses.sum():.6g}, not 1")
+    return Finite(np.maximum(points + shift, 0), weights=masses)
+
+
+def _bulk(distribution: Any, low: float, high: float) -> tuple[float, float]:
+    """The integers that leave a negligible mass on either side. A quantile would be a search that may not end."""
+    with np.errstate(all="ignore"):
+        centre = np.round(float(distribution.mean()))
+    for reach in MAX_LEVELS // 4 ** np.arange(7, -1, -1) if np.isfinite(centre) else ():
+        points = np.arange(max(low, centre - reach), min(high, centre + reach) + 1)
+        masses = distribution.pmf(points)
+        fringe = masses[np.abs(points - centre) > reach / 2].sum()
+        if masses.sum() > 1 - 1e-6 and fringe < _NEGLIGIBLE:
+            inside = (np.cumsum(masses) >= _NEGLIGIBLE) & (np.cumsum(masses[::-1])[::-1] >= _NEGLIGIBLE)
+            return float(points[inside][0]), float(points[inside][-1])
+    raise TooLargeError(f"a discrete distribution may have at most {MAX_LEVELS:,} values")
