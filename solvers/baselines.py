@@ -103,11 +103,13 @@ class PostedPrice:
     For offloading, the prices are one quantile of the values, plus part of the task's cost.
     """
 
+    time_limit: float | None = None
+
     def design(self, problem: Auction) -> Design:
         if not problem.budgets_bind and not problem.unit_demand:
             raise NotApplicableError("it is a baseline for budgets and unit demand, where the auctions above fail")
         if isinstance(problem, Offloading):
-            tournament = Tournament(problem, "revenue", seed=0, effort=1.0, deadline=Deadline(None))
+            tournament = Tournament(problem, "revenue", seed=0, effort=1.0, deadline=Deadline(self.time_limit))
             return Design(tournament.best_level(Family(auction=False, styles=("whole",))), "baseline", "posted prices")
         prices = np.empty(problem.shape)
         for item, worth_unsold in enumerate(problem.costs):

@@ -1,6 +1,6 @@
 """Drawing profiles from a problem's prior."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -103,12 +103,33 @@ class Sampler:
         tails, weights = self._tilt.apply(points)
         return replace(self.at(tails), weights=weights / count)
 
+    @cached_property
+    def coordinates(self) -> dict[Prior, Ints]:
+        """The coordinates that each distinct prior takes, one bidder after another."""
+        taken: dict[Prior, list[int]] = {}
+        for coordinate, prior in enumerate([*self._factors, *self._varying.values()]):
+            taken.setdefault(prior, []).append(coordinate)
+        return {prior: np.array(its) for prior, its in taken.items()}
+
     def at(self, tails: Floats) -> Profiles:
         """The profiles at tail probabilities (dimensions, profiles)."""
-        count, (bidders, items) = tails.shape[1], self.problem.shape
-        parts = [factor.at_tail(row).reshape(count, -1).T for factor, row in zip(self._factors, tails, strict=False)]
-        drawn = np.ascontiguousarray(np.concatenate(parts).T).reshape(count, bidders, -1)
-        budgets, tasks = self.traits_at(tails[len(self._factors) :])
+        return self.assembled({prior: prior.at_tail(tails[its]) for prior, its in self.coordinates.items()})
+
+    def assembled(self, draws: Mapping[Prior, Floats]) -> Profiles:
+        """The profiles that are made of each prior's `draws` (its coordinates, profiles, ...)."""
+        bidders, items = self.problem.shape
+        count = next(iter(draws.values())).shape[1]
+        widths = np.zeros(self.dimensions, dtype=int)
+        for prior, its in self.coordinates.items():
+            widths[its] = draws[prior][0, 0].size
+        starts = np.cumsum(widths) - widths
+        table = np.empty((widths.sum(), count))
+        for prior, its in self.coordinates.items():
+            entries = draws[prior].reshape(len(its), count, -1).transpose(0, 2, 1)
+            table[starts[its, None] + np.arange(entries.shape[1])] = entries
+        values, traits = np.split(table, [len(table) - self.trait_dimensions])
+        drawn = np.ascontiguousarray(values.T).reshape(count, bidders, -1)
+        budgets, tasks = self._traits(traits)
         if self._recorded:
             tasks = drawn[..., items : items + tasks.shape[2]]
             budgets = drawn[..., -1] if self.problem.private_budgets else budgets
@@ -116,9 +137,13 @@ class Sampler:
 
     def traits_at(self, tails: Floats) -> tuple[Floats, Floats]:
         """The budgets and tasks at tail probabilities (trait dimensions, profiles)."""
-        traits = np.tile(self._fixed, (tails.shape[1], 1, 1))
-        for ((bidder, position), prior), row in zip(self._varying.items(), tails, strict=True):
-            traits[:, bidder, position] = prior.at_tail(row)
+        drawn = [prior.at_tail(row) for prior, row in zip(self._varying.values(), tails, strict=True)]
+        return self._traits(np.reshape(drawn, tails.shape))
+
+    def _traits(self, drawn: Floats) -> tuple[Floats, Floats]:
+        traits = np.tile(self._fixed, (drawn.shape[1], 1, 1))
+        for (bidder, position), row in zip(self._varying, drawn, strict=True):
+            traits[:, bidder, position] = row
         return np.ascontiguousarray(traits[..., -1]), traits[..., :-1]
 
     @cached_property

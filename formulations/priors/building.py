@@ -77,15 +77,16 @@ def levels(distribution: Any, count: int) -> Finite:
     """
     require_count("levels", count, MAX_LEVELS)
     prior = as_prior(distribution)
+    source = ((prior, 1.0),) if prior.observations else ()
     tails = 1 - np.arange(count) / count
     if isinstance(prior, Continuous):
-        return Finite(prior.at_tail(tails), observations=prior.observations, binned=True)
+        return Finite(prior.at_tail(tails), observations=prior.observations, binned=True, parts=source)
     tails -= 1e-10  # A bin that starts exactly at a point starts with that point, whatever the rounding.
     if prior.support.ndim == 1:
-        return Finite(prior.at_tail(tails), observations=prior.observations, binned=True)
+        return Finite(prior.at_tail(tails), observations=prior.observations, binned=True, parts=source)
     columns = prior.support.reshape(len(prior), -1).T.copy()
     for column in columns:
         edges = prior.mapped(column).at_tail(tails)
         column[:] = edges[np.maximum(np.searchsorted(edges, column, side="right") - 1, 0)]
     points = columns.T.reshape(prior.support.shape)
-    return Finite(points, weights=prior.probabilities, observations=prior.observations, binned=True)
+    return Finite(points, weights=prior.probabilities, observations=prior.observations, binned=True, parts=source)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Floats, amounts, frozen
+from mechopt.formulations.arrays import Floats, Ints, amounts, frozen
 from mechopt.formulations.errors import InputError
 from mechopt.formulations.priors.continuous import Continuous
 
@@ -35,7 +35,8 @@ class Finite:
 
     The points are values (points,), one bidder's types (points, items) or whole profiles (points, bidders, items).
     `observations` is the size of the smallest sample behind the points, or 0 if they were declared. A mixture with a
-    sample inside keeps its components and their weights in `parts`.
+    sample inside keeps its components and their weights in `parts`, and a grid its source.
+    A plain sample keeps its order in `rows`: the position in `support` of each observation.
     `binned` marks a grid that stands for another distribution.
     """
 
@@ -44,6 +45,7 @@ class Finite:
     observations: int
     binned: bool
     parts: tuple[tuple[Prior, float], ...] = field(repr=False)
+    rows: Ints | None = field(repr=False)
 
     def __init__(
         self,
@@ -54,6 +56,7 @@ class Finite:
         observations: int = 0,
         binned: bool = False,
         parts: tuple[tuple[Prior, float], ...] = (),
+        rows: Ints | None = None,
     ) -> None:
         points = amounts("values", support)
         if not 1 <= points.ndim <= 3 or points.size == 0:
@@ -66,6 +69,7 @@ class Finite:
             observations=observations,
             binned=binned,
             parts=parts,
+            rows=None if rows is None else position[rows],
         )
 
     def __eq__(self, other: object) -> bool:
@@ -126,7 +130,9 @@ class Finite:
 
     def mapped(self, points: Floats) -> Finite:
         """The distribution of a function of the points, given as one result per point."""
-        return Finite(points, weights=self.probabilities, observations=self.observations, binned=self.binned)
+        return Finite(
+            points, weights=self.probabilities, observations=self.observations, binned=self.binned, rows=self.rows
+        )
 
 
 Prior = Finite | Continuous
@@ -135,4 +141,5 @@ Prior = Finite | Continuous
 def samples(observed: ArrayLike) -> Finite:
     """The empirical distribution of observed values, types or profiles. Learners hold some of them out."""
     data = amounts("samples", observed)
-    return Finite(data, observations=len(data) if data.ndim else 0)
+    count = len(data) if data.ndim else 0
+    return Finite(data, observations=count, rows=np.arange(count))
