@@ -51,11 +51,16 @@ def above(polygon: Floats, corner: Floats) -> Floats:
 
 
 def overhang(points: Floats, polygon: Floats) -> float:
-    """How far any of `points` lies past a side of the polygon or of its bounding box."""
+    """The largest of the `overhangs`."""
+    return float(overhangs(points, polygon).max())
+
+
+def overhangs(points: Floats, polygon: Floats) -> Floats:
+    """How far each of `points` lies past a side of the polygon or of its bounding box."""
     edges = np.roll(polygon, -1, axis=0) - polygon
     lengths = np.hypot(*edges.T)
     normals = np.vstack([edges[lengths > 0, ::-1] * [1, -1] / lengths[lengths > 0, None], np.eye(2), -np.eye(2)])
-    return float(((points @ normals.T).max(axis=0) - (polygon @ normals.T).max(axis=0)).max())
+    return np.asarray((points @ normals.T - (polygon @ normals.T).max(axis=0)).max(axis=1))
 
 
 def corners(polygon: Floats, tolerance: float) -> Ints:

@@ -1,6 +1,7 @@
 """A stage game played for ever, with discounting."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.errors import InputError, located
+from mechopt.formulations.errors import InputError, NotApplicableError, located
 from mechopt.formulations.games.numbers import is_list, names, numbers, position, probabilities
 from mechopt.formulations.games.stage import Game, Mixed, Profile
 from mechopt.formulations.problem import Problem
@@ -24,12 +25,12 @@ class RepeatedGame(Problem):
     `target` is the action profile to sustain, and `punishment` the stage equilibrium to which play reverts.
     Everyone sees every action, unless `signals[action of each player...][signal]` gives the probabilities of the
     public signal that they see instead. The signals in `alarms` then set off the punishment: by default, those that
-    the target cannot produce.
+    the target cannot produce. The critical discount of a target needs no `discount`.
     """
 
     kind: ClassVar[str] = "repeated-game"
     stage: Game
-    discount: float
+    discount: float | None
     target: Profile | None
     punishment: Mixed | None
     signals: Floats | None
@@ -41,7 +42,7 @@ class RepeatedGame(Problem):
         self,
         stage: Game | ArrayLike,
         *,
-        discount: float,
+        discount: float | None = None,
         target: Sequence[int | str] | None = None,
         punishment: Sequence[Any] | None = None,
         signals: ArrayLike | None = None,
@@ -50,7 +51,10 @@ class RepeatedGame(Problem):
         name: str | None = None,
     ) -> None:
         game = stage if isinstance(stage, Game) else Game(stage)
-        if isinstance(discount, bool) or not isinstance(discount, Real) or not 0 <= float(discount) <= MAX_DISCOUNT:
+        if discount is None:
+            if target is None:
+                raise InputError("give a discount, or a target whose critical discount is wanted, or both")
+        elif isinstance(discount, bool) or not isinstance(discount, Real) or not 0 <= float(discount) <= MAX_DISCOUNT:
             raise InputError(f"discount must be a number from 0 to {MAX_DISCOUNT}, not {discount!r:.60}")
         with located("target"):
             profile = None if target is None else game.profile(target)
@@ -69,7 +73,7 @@ class RepeatedGame(Problem):
             raise InputError(f"alarms must be a list of signals, not {alarms!r:.60}")
         vars(self).update(
             stage=game,
-            discount=float(discount),
+            discount=None if discount is None else float(discount),
             target=profile,
             punishment=threat,
             signals=chances,
@@ -77,6 +81,19 @@ class RepeatedGame(Problem):
             alarms=None if alarms is None else tuple(position("alarm", alarm, labels) for alarm in alarms),
             name=name or game.name,
         )
+
+    @property
+    def required_discount(self) -> float:
+        """The discount, for a task that cannot do without one."""
+        if self.discount is None:
+            raise NotApplicableError("the game has no discount; give one as discount")
+        return self.discount
+
+    def changed(self, **fields: Any) -> "RepeatedGame":
+        """A copy with other values, already checked, in some fields."""
+        other = copy(self)
+        vars(other).update(fields)
+        return other
 
     @property
     def observations(self) -> tuple[int, ...]:
@@ -90,7 +107,8 @@ class RepeatedGame(Problem):
 
     def describe(self) -> str:
         monitoring = "" if self.signals is None else f", {len(self.signal_names)} public signals"
-        return f"{self.stage.describe()}, repeated at discount {self.discount:.10g}{monitoring}"
+        patience = "for ever" if self.discount is None else f"at discount {self.discount:.10g}"
+        return f"{self.stage.describe()}, repeated {patience}{monitoring}"
 
     def __repr__(self) -> str:
         return f"RepeatedGame({self.name!r}: {self.describe()})"

@@ -33,7 +33,8 @@ def stage_figure(game: Game, nash: Floats | None, correlated: Floats | None, min
 @styled()
 def payoff_set_figure(game: RepeatedGame, found: PayoffSet, pure_equilibria: Ints) -> Figure:
     stage, vertices = game.stage, found.vertices
-    subject = f"subgame-perfect payoffs at discount {game.discount:.10g}, with pure actions and public randomisation"
+    discount = game.required_discount
+    subject = f"subgame-perfect payoffs at discount {discount:.10g}, with pure actions and public randomisation"
     lead = "There are no" if not len(vertices) else "The" if found.converged else "A ceiling on the"
     figure, axes = _plane(stage, f"{lead} {subject}.")
     _mark_minmax(axes, minmax := pure_minmax(stage), "pure minmax")

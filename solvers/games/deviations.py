@@ -82,7 +82,7 @@ def check_automaton(game: RepeatedGame, automaton: Automaton, *, tolerance: floa
         witness = Deviation(
             state, player, action, gain, immediate_gain, gain - immediate_gain, history, bool(on_path[state])
         )
-    values = cancelled(chain.origin + (1 - game.discount) * chain.sums, np.abs(chain.origin))
+    values = cancelled(chain.origin + (1 - game.required_discount) * chain.sums, np.abs(chain.origin))
     return DeviationCheck(values, gains, actions, reachable, witness)
 
 
@@ -104,7 +104,7 @@ class _Chain:
         self.moves = csr_array(self.seen @ self.kernel)
         rewards = np.array([game.stage.expected(strategies) for strategies in self.play])
         self.origin = rewards[automaton.start]
-        factors = splu((eye_array(count) - game.discount * self.moves).tocsc())
+        factors = splu((eye_array(count) - game.required_discount * self.moves).tocsc())
         self.sums = factors.solve(rewards - self.origin)
         # What rounding, in the solve and in the payoffs themselves, can do to a sum.
         self.noise = np.abs(factors.solve(1e-12 * np.abs(rewards - self.origin) + ROUNDING * np.abs(rewards)))
@@ -112,7 +112,7 @@ class _Chain:
 
     def deviations(self, state: int, player: int) -> tuple[Floats, Floats, Floats]:
         """For each action: its gain in this period, its whole gain, and the rounding error of that."""
-        strategies, discount = self.play[state], self.game.discount
+        strategies, discount = self.play[state], self.game.required_discount
         own, earnings = strategies[player], self.game.stage.action_payoffs(player, strategies)
         future, noise = (self._expected(table, state, player) for table in (self.next_sums, self.next_noise))
         immediate = earnings - own @ earnings

@@ -11,7 +11,7 @@ from math import comb
 import numpy as np
 
 from mechopt.formulations.arrays import Bools, Floats, Ints
-from mechopt.formulations.errors import TooLargeError
+from mechopt.formulations.errors import SolverError, TooLargeError
 from mechopt.formulations.games.stage import Game, Mixed, require_two_players
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.games.equilibria import Equilibria
@@ -29,10 +29,20 @@ def extreme_equilibria(game: Game, *, time_limit: float | None = None) -> Equili
     """Small games with no tie that matters are settled in floats. Otherwise each probability is exact, rounded once."""
     require_two_players(game.shape, "mixed equilibria are listed")
     if (untied := untied_equilibria(game.payoffs)) is not None:
-        return replace(Equilibria.mixed(game, *untied), components=np.arange(len(untied[0])), complete=True)
+        return replace(_checked(game, *untied), components=np.arange(len(untied[0])), complete=True)
     strategies, complete = _walk(game, Deadline(time_limit))
-    listed = Equilibria.mixed(game, *strategies)
+    listed = _checked(game, *strategies)
     return replace(listed, components=_components(listed.strategies), complete=complete)
+
+
+def _checked(game: Game, x: Floats, y: Floats) -> Equilibria:
+    """No action may beat a listed strategy by more than the error in eight digits of the probabilities."""
+    for own, other, payoffs in ((x, y, game.payoffs[0].T), (y, x, game.payoffs[1])):
+        earnings = other @ payoffs
+        errors = 1e-7 * (other @ np.abs(payoffs))
+        if ((earnings - errors).max(axis=1) > (own * (earnings + errors)).sum(axis=1)).any():
+            raise SolverError("a listed pair of strategies fails our check: it is no equilibrium")
+    return Equilibria.mixed(game, x, y)
 
 
 def _walk(game: Game, deadline: Deadline) -> tuple[tuple[Floats, Floats], bool]:

@@ -52,6 +52,11 @@ def feasible_payoffs(game: Game) -> Floats:
     return points[hull(points / np.maximum(np.abs(points).max(axis=0), np.finfo(float).tiny))]
 
 
+def has_payoff_set(game: RepeatedGame) -> bool:
+    """Whether `payoff_set` applies, given a discount."""
+    return len(game.stage.shape) == 2 and game.signals is None and game.stage.payoffs[0].size <= MAX_PROFILES
+
+
 def payoff_set(game: RepeatedGame, *, time_limit: float | None = None) -> PayoffSet:
     stage = game.stage
     if len(stage.shape) != 2 or game.signals is not None:
@@ -59,7 +64,7 @@ def payoff_set(game: RepeatedGame, *, time_limit: float | None = None) -> Payoff
     if (profiles := stage.payoffs[0].size) > MAX_PROFILES:
         raise TooLargeError(f"the game has {profiles:,} profiles; the limit for the payoff set is {MAX_PROFILES:,}")
     payoffs, unit = standardised(stage)
-    generator = Generator(payoffs, game.discount)
+    generator = Generator(payoffs, game.required_discount)
     # Rounding can leave a profile just outside a flat hull, and it may be all that is left after the cut.
     rational = np.vstack(
         [above(feasible_payoffs(Game(payoffs)), np.zeros(2)), payoffs[:, (payoffs >= 0).all(axis=0)].T]
@@ -68,7 +73,7 @@ def payoff_set(game: RepeatedGame, *, time_limit: float | None = None) -> Payoff
     points, movement, steps = _shrink(generator, start, Deadline(time_limit))
     if not len(points):
         return PayoffSet(points, np.zeros(2), True, steps)
-    size, error = generator.size(points), max(min(movement, SLACK), 2 * ROUNDING) / (1 - game.discount)
+    size, error = generator.size(points), max(min(movement, SLACK), 2 * ROUNDING) / (1 - generator.discount)
     resolution = max(10 * error, 10 * SLACK)
     vertices = pure_minmax(stage) + unit * points[corners(points / size, resolution)]
     for player, table in enumerate(stage.payoffs):  # Show 3, and not 2.9999999999999996.

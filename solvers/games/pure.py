@@ -27,6 +27,11 @@ def pure_minmax(game: Game) -> Floats:
     return np.array([own.max(axis=player).min() for player, own in enumerate(game.payoffs)])
 
 
+def pure_maximin(game: Game) -> Floats:
+    """The most that each player can make sure of with one action. No equilibrium pays less."""
+    return np.array([own_first(own, player).min(axis=1).max() for player, own in enumerate(game.payoffs)])
+
+
 def undominated(game: Game, deadline: Deadline) -> list[Ints]:
     """Each player's actions that survive the repeated removal of any that another always beats.
 

@@ -7,7 +7,7 @@ If the target itself raises a false alarm with probability `f`, then `(q - f)(u 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -18,7 +18,16 @@ from mechopt.formulations.games.numbers import excess
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Mixed, against
 from mechopt.solvers.games.extreme import extreme_equilibria
-from mechopt.solvers.games.pure import pure_equilibria
+from mechopt.solvers.games.pure import pure_equilibria, pure_maximin
+
+# Without a time limit, a search that can only improve on an answer in hand gets this long.
+SECONDS_UNASKED = 5.0
+
+Tried = Literal["given", "all", "pure", "some"]
+
+
+class OutOfTimeError(NotApplicableError):
+    """The time limit passed with no punishment found, so there is no trigger strategy to return."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,8 @@ class Trigger:
     deviation that decides it.
     `highest_discount` is below 1 only if a player can buy a change in the risk of an alarm.
     `punishments` has the stage equilibrium that follows each player's deviation, or None where none is needed.
-    `threats` says in words what those were chosen from, and `complete` that there was time to try them all.
+    `tried` says which stage equilibria those were chosen from: the one given, all, the pure ones, or some, as time ran
+    out. In the last two cases another might need less patience.
     """
 
     critical_discount: float | None
@@ -48,39 +58,79 @@ class Trigger:
     binding: Constraint | None
     punishments: tuple[Mixed | None, ...]
     strategy: Automaton
-    threats: str = "the most deterrent pure equilibrium"
-    complete: bool = True
+    tried: Tried = "pure"
+
+    @property
+    def complete(self) -> bool:
+        """Whether there was time to try every punishment that can be listed."""
+        return self.tried != "some"
+
+    @property
+    def threats(self) -> str:
+        """`tried`, in words."""
+        return {
+            "given": "the given punishment",
+            "all": "the most deterrent equilibrium, pure or mixed",
+            "pure": "the most deterrent pure equilibrium; the mixed ones of this game cannot be listed",
+            "some": "the most deterrent equilibrium found before time ran out; raise --time-limit to try the rest",
+        }[self.tried]
 
     def holds_at(self, discount: float) -> bool:
         low, high = self.critical_discount, self.highest_discount
-        return low is not None and low * (1 - 1e-12) <= discount <= high * (1 + 1e-12)
+        return low is not None and reaches(discount, low) and reaches(high, discount)
+
+
+def reaches(discount: float, least: float) -> bool:
+    """`discount >= least`, to rounding."""
+    return discount >= least * (1 - 1e-12)
 
 
 def critical_discount(game: RepeatedGame, *, time_limit: float | None = None) -> Trigger:
     """The least discount at which the game's target is sustained by reverting to a stage equilibrium for ever.
 
-    That equilibrium is the game's `punishment`, or else the best pure one for the purpose. Where none will do, two
-    players' mixed ones are tried too. If actions are seen, each tempted player has their own. If only signals are,
-    there is one for all, set off by the game's alarms.
+    That equilibrium is the game's `punishment`, or else the best for the purpose: pure or mixed for two players, and
+    pure for more. If actions are seen, each tempted player has their own. If only signals are, there is one for all,
+    set off by the game's alarms.
     """
     if game.target is None:
         raise NotApplicableError("the game has no target to sustain; give one as target")
     trigger = _Reversion(game).best()
     if trigger is not None and game.punishment is not None:
-        return replace(trigger, threats="the given punishment")
-    if len(game.stage.shape) == 2 and (trigger is None or trigger.critical_discount is None):
-        try:
-            listed = extreme_equilibria(game.stage, time_limit=time_limit)
-        except TooLargeError as error:
-            raise TooLargeError(f"no pure equilibrium deters, and {error}; give a mixed one as punishment") from None
-        threats = ", pure or mixed" if listed.complete else " that was found before time ran out"
-        trigger = _Reversion(game, [each.strategies for each in listed]).best()
-        trigger = trigger and replace(
-            trigger, threats=f"the most deterrent equilibrium{threats}", complete=listed.complete
-        )
+        return replace(trigger, tried="given")
+    if trigger is not None and _unbeatable(game, trigger):
+        return replace(trigger, tried="all")
+    if len(game.stage.shape) == 2:
+        trigger = _with_mixed_threats(game, trigger, time_limit)
     if trigger is None:
         raise NotApplicableError("the stage game has no pure equilibrium to revert to; give a mixed one as punishment")
     return trigger
+
+
+def _unbeatable(game: RepeatedGame, trigger: Trigger) -> bool:
+    """Whether nobody is tempted, or each punishment leaves its player only what one action makes sure of."""
+    if trigger.binding is None:
+        return True
+    secured = pure_maximin(game.stage)
+    return trigger.highest_discount == 1 and all(
+        threat is None or game.stage.expected(threat)[player] <= secured[player]
+        for player, threat in enumerate(trigger.punishments)
+    )
+
+
+def _with_mixed_threats(game: RepeatedGame, pure: Trigger | None, time_limit: float | None) -> Trigger:
+    """A player's worst equilibrium is an extreme one, since payoffs are linear between those."""
+    deters = pure is not None and pure.critical_discount is not None
+    try:
+        listed = extreme_equilibria(game.stage, time_limit=time_limit or (SECONDS_UNASKED if deters else None))
+    except TooLargeError as error:
+        if pure is not None and deters:
+            return pure
+        raise TooLargeError(f"no pure equilibrium deters, and {error}; give a mixed one as punishment") from None
+    useful = listed.payoffs.argmin(axis=0) if game.signals is None and len(listed) else range(len(listed))
+    trigger = _Reversion(game, [listed[index].strategies for index in useful]).best()
+    if trigger is None:
+        raise OutOfTimeError("time ran out before a stage equilibrium to revert to was found")
+    return replace(trigger, tried="all" if listed.complete else "some")
 
 
 class _Reversion:

@@ -66,6 +66,8 @@ def compare(
     game = problem if isinstance(problem, Game) else problem.stage
     profiles = game.payoffs.reshape(len(game.shape), -1).T
     rows, notes = [], list[str]()
+    if isinstance(problem, RepeatedGame) and problem.discount is None:
+        notes.append("The game has no discount, so the rows are for one play.")
     for name, (subject, solver) in _plan(problem, game, solvers or {}).items():
         with stage.noting(notes, f"No row for {name!r}"):
             solve: Any = stage.solve if isinstance(subject, Game) else repeated.solve
@@ -92,7 +94,7 @@ def _plan(problem: Game | RepeatedGame, game: Game, solvers: Mapping[str, Any]) 
         if problem is game:
             plan["best Nash, by MIP"] = game, "best-nash"
     plan["best correlated equilibrium"] = game, "correlated"
-    if isinstance(problem, RepeatedGame):
+    if isinstance(problem, RepeatedGame) and problem.discount is not None:
         if problem.target is not None:
             plan["repeated: target, by trigger"] = problem, "trigger"
         plan["repeated: best subgame-perfect"] = problem, "payoff-set"

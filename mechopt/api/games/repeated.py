@@ -1,5 +1,6 @@
 """Solve a repeated game: the patience that its target needs, and its subgame-perfect payoffs."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -7,15 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mechopt.api.games.stage import noting
-from mechopt.api.games.wording import MOST_ROWS, amounts, cut_short, profile
+from mechopt.api.games.target_wording import target_notes, target_verdicts
+from mechopt.api.games.wording import MOST_ROWS, cut_short
 from mechopt.formulations.arrays import Floats, Ints
-from mechopt.formulations.errors import NotApplicableError
+from mechopt.formulations.errors import NotApplicableError, TooLargeError
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.base import Deadline
+from mechopt.solvers.games.harshest import Harshest, harshest
 from mechopt.solvers.games.payoff_set import PayoffSet, payoff_set
 from mechopt.solvers.games.pure import pure_equilibria, pure_minmax
-from mechopt.solvers.games.trigger import Trigger, critical_discount
+from mechopt.solvers.games.trigger import SECONDS_UNASKED, OutOfTimeError, Trigger, critical_discount
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -23,7 +26,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RepeatedSolution(Result):
-    """`trigger` is None without a target. `payoff_set` is None unless two players see each other's actions."""
+    """`trigger` and `harshest` are None without a target.
+
+    `payoff_set` is None unless the game has a discount, and two players who see each other's actions.
+    """
 
     game: RepeatedGame
     status: str
@@ -32,13 +38,21 @@ class RepeatedSolution(Result):
     pure_equilibria: Ints
     notes: tuple[str, ...]
     seconds: float
+    harshest: Harshest | None = None
+
+    @property
+    def sustained(self) -> bool | None:
+        """Whether the trigger strategy holds at the game's discount. None if either is missing."""
+        if self.trigger is None or self.game.discount is None:
+            return None
+        return self.trigger.holds_at(self.game.discount)
 
     @property
     def outcomes(self) -> Floats:
         """The payoffs, (outcomes, players), of the payoff set's vertices, or else of the target if it holds."""
         if self.payoff_set is not None:
             return self.payoff_set.vertices
-        if self.trigger is None or self.game.target is None or not self.trigger.holds_at(self.game.discount):
+        if self.game.target is None or not self.sustained:
             return np.zeros((0, len(self.game.stage.shape)))
         return self.game.stage.at(self.game.target)[None]
 
@@ -50,7 +64,13 @@ class RepeatedSolution(Result):
             "discount": self.game.discount,
             "critical_discount": trigger and trigger.critical_discount,
             "highest_discount": trigger and trigger.highest_discount,
-            "sustained": trigger and trigger.holds_at(self.game.discount),
+            "sustained": self.sustained,
+            "punishments_tried": trigger and trigger.tried,
+            "sustainable": self.harshest and self.harshest.sustainable,
+            "verdict": self.harshest and self.harshest.verdict,
+            "sufficient_discount": self.harshest and self.harshest.sufficient_discount,
+            "sufficient_discount_error": self.harshest and self.harshest.error,
+            "necessary_discount": self.harshest and self.harshest.necessary_discount,
             "binding": trigger and trigger.binding and asdict(trigger.binding),
             "punishments": trigger and [each and [own.tolist() for own in each] for each in trigger.punishments],
             "payoff_set": found and found.vertices.tolist(),
@@ -70,10 +90,9 @@ class RepeatedSolution(Result):
         ]
 
     def page(self) -> Page:
-        summary, rows, notes = [self.game.describe()], [], []
-        if self.trigger is not None:
-            summary.append(self._verdict(self.trigger))
-            notes += self._reasons(self.trigger)
+        summary = [self.game.describe(), *target_verdicts(self.game, self.trigger, self.harshest)]
+        notes = target_notes(self.game, self.trigger, self.harshest, self.payoff_set)
+        rows = []
         if (found := self.payoff_set) is not None:
             count = len(found.vertices)
             shape = ("empty", "a point", "a segment", f"a polygon with {count} vertices")[min(count, 3)]
@@ -96,46 +115,40 @@ class RepeatedSolution(Result):
 
         return {"payoff_set": payoff_set_figure(self.game, self.payoff_set, self.pure_equilibria)}
 
-    def _verdict(self, trigger: Trigger) -> str:
-        if trigger.critical_discount is None:
-            return "Critical discount: none, so the target fails"
-        ceiling = f", up to {amount(trigger.highest_discount)}" if trigger.highest_discount < 1 else ""
-        fate = "holds" if trigger.holds_at(self.game.discount) else "fails"
-        return f"Critical discount: {amount(trigger.critical_discount)}{ceiling} (exact), so the target {fate}"
-
-    def _reasons(self, trigger: Trigger) -> list[str]:
-        game, stage, binding = self.game, self.game.stage, trigger.binding
-        assert game.target is not None
-        target = f"The target {stage.label(game.target)} pays {amounts(stage.at(game.target))}."
-        if binding is None:
-            return [f"{target} It is an equilibrium of the stage game, so it needs no patience."]
-        threat = trigger.punishments[binding.player]
-        assert threat is not None
-        noticed = "" if game.signals is None else f"raises an alarm with probability {amount(binding.detection)}, "
-        return [
-            f"{target} The trigger strategy reverts for ever to {trigger.threats}.",
-            f"The binding constraint: {stage.players[binding.player]} gains {amount(binding.gain)} by playing "
-            f"{stage.actions[binding.player][binding.action]}, {noticed}and then "
-            f"{'loses' if binding.loss >= 0 else 'gains'} {amount(abs(binding.loss))} a period "
-            f"at {profile(stage, threat)}.",
-        ]
-
 
 def solve(problem: RepeatedGame, solver: str | None = None, *, time_limit: float | None = None) -> RepeatedSolution:
-    """By default, both the trigger strategy and the payoff set, where each applies."""
-    began, deadline, notes = perf_counter(), Deadline(time_limit), list[str]()
-    trigger, found = None, None
-    if solver == "trigger":
-        trigger = critical_discount(problem, time_limit=time_limit)
-    elif solver == "payoff-set":
+    """By default the payoff set, the trigger strategy and what harsher punishments can do, where each applies."""
+    began = perf_counter()
+    deadline = Deadline(time_limit)
+    notes: list[str] = []
+    trigger = found = limits = None
+    late = False
+    if solver == "payoff-set":
         found = payoff_set(problem, time_limit=time_limit)
-    else:
+    elif solver != "trigger" and problem.discount is not None:
         with noting(notes, "No payoff set"):
             found = payoff_set(problem, time_limit=deadline.limit(0.5))
-        with noting(notes, "No critical discount"):
-            trigger = critical_discount(problem, time_limit=deadline.limit())
-        if found is None and trigger is None:
-            raise NotApplicableError(" ".join(notes))
-    finished = (trigger is None or trigger.complete) and (found is None or found.converged)
-    status, pure = "optimal" if finished else "time_limit", pure_equilibria(problem.stage)
-    return RepeatedSolution(problem, status, trigger, found, pure, tuple(notes), perf_counter() - began)
+    if solver != "payoff-set":
+        try:
+            trigger = critical_discount(problem, time_limit=deadline.limit(1 if solver == "trigger" else 0.5))
+        except (NotApplicableError, TooLargeError) as error:
+            late = isinstance(error, OutOfTimeError)
+            notes.append(f"No critical discount: {error}.")
+            if found is None and not late:
+                raise type(error)(" ".join(notes)) from None
+    if solver not in ("trigger", "payoff-set") and problem.target is not None:
+        limits = harshest(problem, trigger, _best_reversion(problem, trigger, deadline), found, deadline)
+        late |= deadline.passed
+    late |= (trigger is not None and not trigger.complete) or (found is not None and not found.converged)
+    status = "time_limit" if late else "optimal"
+    pure = pure_equilibria(problem.stage)
+    return RepeatedSolution(problem, status, trigger, found, pure, tuple(notes), perf_counter() - began, limits)
+
+
+def _best_reversion(game: RepeatedGame, trigger: Trigger | None, deadline: Deadline) -> Trigger | None:
+    """Another stage equilibrium may deter more than the punishment that was given."""
+    if game.punishment is not None:
+        with suppress(NotApplicableError, TooLargeError):
+            limit = deadline.limit(0.5) or SECONDS_UNASKED
+            return critical_discount(game.changed(punishment=None), time_limit=limit)
+    return trigger

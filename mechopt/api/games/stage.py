@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mechopt.api.games.stage_result import GameSolution
 from mechopt.files.disk import PathLike
-from mechopt.formulations.errors import NotApplicableError, SolverError, TooLargeError
+from mechopt.formulations.errors import NotApplicableError, TooLargeError
 from mechopt.formulations.games.model import GameModel
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Game
@@ -47,10 +47,10 @@ def export(problem: Game | RepeatedGame, path: PathLike, *, kind: str | None = N
 
 @contextmanager
 def noting(notes: list[str], lead: str) -> Iterator[None]:
-    """A part of an answer that cannot be had must not cost the other parts."""
+    """A part of an answer that does not apply must not cost the other parts. One that fails its check does."""
     try:
         yield
-    except (NotApplicableError, TooLargeError, SolverError) as error:
+    except (NotApplicableError, TooLargeError) as error:
         notes.append(f"{lead}: {error}.")
 
 

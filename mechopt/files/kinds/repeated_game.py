@@ -16,7 +16,7 @@ class _RepeatedTable(ProblemSchema):
     players: list[str] | None = None
     actions: list[list[Any]] | None = None
     stage: str | None = None
-    discount: Any
+    discount: Any = None
     target: list[Any] | None = None
     punishment: list[Any] | None = None
     signals: list[Any] | None = None
