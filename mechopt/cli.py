@@ -16,7 +16,8 @@ import typer
 from typer import Argument, Option
 
 import mechopt as mo
-from mechopt.files.disk import make_folder, replacing, require_writable
+from mechopt.api.exits import run_with_exit_status
+from mechopt.files.disk import make_folder, replacing, require_distinct, require_writable, reserved_for_output
 from mechopt.formulations.errors import printable
 
 if TYPE_CHECKING:
@@ -76,11 +77,13 @@ def _deliver(
     out: Path | None = None,
     *,
     to_folder: bool = False,
+    also_writes: tuple[Path | None, ...] = (),
 ) -> R:
-    """Run a verb, print its result, and store it as a `report` and at `out`."""
+    """Run a verb, print its result, and store it as a `report` and at `out`. None of them may be an input."""
     for path in filter(None, (report, None if to_folder else out)):
         require_writable(path)
-    with redirect_stdout(sys.stderr), mo.show_progress():  # A user's mechanism may print.
+    # A user's mechanism may print.
+    with reserved_for_output(out, report, *also_writes), redirect_stdout(sys.stderr), mo.show_progress():
         result = work()
     try:
         with redirect_stdout(sys.stderr):
@@ -143,6 +146,7 @@ def compare(
 ) -> None:
     """Set the exact answer beside learned and classical ones."""
     options = _given(compare, locals())
+    require_distinct(out, report, checkpoint)
     _deliver(lambda: mo.compare(mo.load_problem(problem), solver or (), **options), as_json, report, out)
 
 
@@ -171,6 +175,7 @@ def solve(
 ) -> None:
     """Design a mechanism, find an equilibrium or clear a market."""
     options = _given(solve, locals())
+    require_distinct(out, report, checkpoint)
     _deliver(lambda: mo.solve(mo.load_problem(problem), solver, **options), as_json, report, out)
 
 
@@ -244,7 +249,8 @@ def run(
     """Say who gets what and who pays what, for a table of bids."""
     from mechopt.api.run import run_on_file
 
-    clearing = run_on_file(mo.load_mechanism(mechanism), bids, round_down, seed, decimal, encoding)
+    with reserved_for_output(out):
+        clearing = run_on_file(mo.load_mechanism(mechanism), bids, round_down, seed, decimal, encoding)
     if out is not None:
         with replacing(out) as draft:
             draft.write_text(clearing.to_csv(), encoding="utf-8")
@@ -274,7 +280,7 @@ def export(
 ) -> None:
     """Write a problem's LP or MIP for another solver."""
     options = _given(export, locals(), "kind", "bids", "folded", "legend")
-    _deliver(lambda: mo.export(mo.load_problem(problem), file, **options), as_json)
+    _deliver(lambda: mo.export(mo.load_problem(problem), file, **options), as_json, also_writes=(file, legend))
 
 
 @app.command()
@@ -345,11 +351,4 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # A terminal may have no letter for a user's name.
     gc.set_threshold(50_000)  # Collections during imports would take a tenth of a short command.
     atexit.register(gc.freeze)  # So would the last one.
-    try:
-        app()
-    except mo.MechoptError as error:
-        typer.echo(f"mechopt: {printable(error)}", err=True)
-        sys.exit(2 if isinstance(error, mo.InputError) else 3)
-    except MemoryError:
-        typer.echo("mechopt: out of memory; try a smaller problem, or --solver learned", err=True)
-        sys.exit(3)
+    run_with_exit_status(app)

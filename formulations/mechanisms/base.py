@@ -3,18 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats, amounts, chunks
 from mechopt.formulations.errors import InputError
-from mechopt.formulations.mechanisms.lottery import draw_assignment
+from mechopt.formulations.mechanisms.lottery import charges_for, draw_assignment
 
 
 class Outcome(NamedTuple):
-    """`allocation` (..., bidders, items) holds probabilities. `payments` (..., bidders) are due win or lose."""
+    """`allocation` (..., bidders, items) holds probabilities. `payments` (..., bidders) are expectations."""
 
     allocation: Floats
     payments: Floats
@@ -28,6 +28,14 @@ class Outcome(NamedTuple):
         return draw_assignment(self.allocation, np.random.default_rng(seed))
 
 
+class Draw(NamedTuple):
+    """One `assignment` of zeros and ones from an `outcome`'s lotteries, and each bidder's `charges` for it."""
+
+    assignment: Floats
+    charges: Floats
+    outcome: Outcome
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Mechanism(ABC):
     """A map from bids (..., bidders, items) to an `Outcome`. Its fields are all that is saved."""
@@ -37,6 +45,15 @@ class Mechanism(ABC):
 
     def __call__(self, bids: ArrayLike, budgets: ArrayLike | None = None) -> Outcome:
         return Outcome(*self._in_chunks(self.clear, self._checked_bids(bids), budgets))
+
+    def draw(self, bids: ArrayLike, budgets: ArrayLike | None = None, *, seed: int = 0, **public: Any) -> Draw:
+        """Hold the auctions: draw each lottery, and charge in proportion to the value drawn, within the budgets."""
+        reports = self._checked_bids(bids)
+        outcome = self(reports, budgets, **public)
+        assignment = outcome.sample(seed)
+        reported = self._checked_budgets(budgets, reports.shape[:-2]).reshape(outcome.payments.shape)
+        limits = np.minimum(reported, self.charge_limits)
+        return Draw(assignment, charges_for(assignment, *outcome, reports, limits), outcome)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(bidders={self.bidders}, items={self.items})"
@@ -53,6 +70,11 @@ class Mechanism(ABC):
     @property
     def needs_budgets(self) -> bool:
         return False
+
+    @property
+    def charge_limits(self) -> Floats:
+        """The most that a lottery may charge each bidder, whatever budget it reports."""
+        return np.full(self.bidders, np.inf)
 
     def _checked_bids(self, bids: ArrayLike) -> Floats:
         reports = amounts("bids", bids)

@@ -27,6 +27,10 @@ class LotteryMenus(Mechanism):
         return self.private_budgets
 
     @property
+    def charge_limits(self) -> Floats:
+        return self.caps
+
+    @property
     def width(self) -> int:
         return max(self.shares.shape[1], self.bidders * self.items)
 

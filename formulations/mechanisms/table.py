@@ -22,7 +22,7 @@ class TableMechanism(Mechanism):
     """Outcomes for the sorted profiles of `groups` of alike bidders, and defined on those types only.
 
     `types[g]` lists group g's types in lexicographic order: the values, the budget if it is private, and then
-    `task_columns` of public data.
+    `task_columns` of public data. `public_budgets` are infinite where a bidder has none, or a private one.
     """
 
     groups: Classes
@@ -30,6 +30,7 @@ class TableMechanism(Mechanism):
     allocation: Floats
     payments: Floats
     task_columns: int = 0
+    public_budgets: Floats | None = None
 
     @classmethod
     def of(cls, problem: Auction, index: ProfileIndex, allocation: Floats, payments: Floats) -> "TableMechanism":
@@ -38,11 +39,22 @@ class TableMechanism(Mechanism):
             np.column_stack([b.types.values if b.private_budget is None else b.types.reports, b.types.tasks])
             for b in leaders
         )
-        return cls(*problem.shape, index.groups, types, allocation, payments, len(leaders[0].tasks))
+        budgets = np.array([b.lowest_budget if b.private_budget is None else np.inf for b in problem.bidders])
+        return cls(*problem.shape, index.groups, types, allocation, payments, len(leaders[0].tasks), budgets)
 
     @property
     def needs_budgets(self) -> bool:
         return any(map(self._lists_budgets, self.types))
+
+    @property
+    def charge_limits(self) -> Floats:
+        """Where a saved table names no budgets, they are still at least its highest payments."""
+        if self.public_budgets is not None:
+            return self.public_budgets
+        limits = np.empty(self.bidders)
+        for members in self.groups:
+            limits[list(members)] = self.payments[:, members].max()
+        return limits
 
     def clear(self, bids: Floats, budgets: Floats, tasks: Floats | None = None) -> tuple[Floats, Floats]:
         types = np.empty(bids.shape[:2], dtype=np.int32)

@@ -9,38 +9,41 @@ import numpy as np
 from mechopt.files.bids import BidSheet, read_bids
 from mechopt.files.disk import one_line_errors
 from mechopt.files.tables import DecimalMark, csv_text
-from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import located, printable, require_count
-from mechopt.formulations.mechanisms.base import Mechanism, Outcome
+from mechopt.formulations.mechanisms.base import Draw, Mechanism
+from mechopt.formulations.mechanisms.lottery import SLACK
+from mechopt.formulations.words import counted
 
 
 @dataclass(frozen=True)
 class Clearing:
-    """The outcome of each auction in a sheet. `assignment` is one seeded draw from each lottery."""
+    """The outcome of each auction in a sheet, with one seeded draw from each lottery."""
 
     sheet: BidSheet
-    outcome: Outcome
-    assignment: Floats
+    draw: Draw
     notes: list[str]
 
     def to_csv(self) -> str:
-        sheet, (allocation, payments) = self.sheet, self.outcome
+        sheet = self.sheet
+        assignment, charges, (allocation, payments) = self.draw
         items = list(enumerate(sheet.item_names))
         auctions = np.broadcast_to(sheet.auctions[:, None], payments.shape)
         columns: dict[str, Any] = {"auction": auctions, "bidder": sheet.bidders}
-        columns |= {f"gets {name}": self.assignment[..., item].astype(np.int8) for item, name in items}
-        if not np.array_equal(self.assignment, allocation):
+        columns |= {f"gets {name}": assignment[..., item].astype(np.int8) for item, name in items}
+        if not np.array_equal(assignment, allocation):
             columns |= {f"chance of {name}": allocation[..., item] for item, name in items}
-        return csv_text([*columns.items(), ("payment", payments)])
+            columns["expected payment"] = payments
+        return csv_text([*columns.items(), ("payment", charges)])
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "auctions": self.sheet.auctions.tolist(),
             "bidders": self.sheet.bidders.tolist(),
             "items": self.sheet.item_names,
-            "allocation": self.outcome.allocation.tolist(),
-            "assignment": self.assignment.astype(int).tolist(),
-            "payments": self.outcome.payments.tolist(),
+            "allocation": self.draw.outcome.allocation.tolist(),
+            "assignment": self.draw.assignment.astype(int).tolist(),
+            "payments": self.draw.charges.tolist(),
+            "expected_payments": self.draw.outcome.payments.tolist(),
             "notes": self.notes,
         }
 
@@ -65,10 +68,14 @@ def run_on_file(
             if (table := table_in(mechanism)) is not None:
                 bids, budgets = table.round_down(bids, budgets)
                 notes.append("Bids were rounded down to declared types, so bidders may gain by lying.")
-        outcome = mechanism(bids, budgets, **sheet.tasks)
-        assignment = outcome.sample(seed)
-    if budgets is not None and not mechanism.needs_budgets and (outcome.payments > budgets).any():
+        draw = mechanism.draw(bids, budgets, seed=seed, **sheet.tasks)
+    if budgets is not None and not mechanism.needs_budgets and (draw.charges > budgets).any():
         notes.append("This mechanism was not designed for reported budgets, and some payments exceed them.")
-    if not np.array_equal(assignment, outcome.allocation):
-        notes.append(f"Some outcomes are lotteries, drawn here with seed {seed}. Their price is paid win or lose.")
-    return Clearing(sheet, outcome, assignment, notes)
+    if not np.array_equal(draw.assignment, draw.outcome.allocation):
+        notes.append(f"Some outcomes are lotteries, drawn here with seed {seed} and charged by the value drawn.")
+    if losers := int((draw.charges > (draw.assignment * bids).sum(-1) * (1 + SLACK)).sum()):
+        notes.append(
+            f"{counted(losers, 'charge is', 'charges are')} above the value drawn: under a budget or interim "
+            "participation, taking part pays only in expectation."
+        )
+    return Clearing(sheet, draw, notes)

@@ -51,7 +51,8 @@ def _fits_all_bids(kind: str, mechanism: Any) -> bool:
             widths = {types.shape[1] - mechanism.task_columns for types in mechanism.types}
             listed = all(types.ndim == 2 and types.size and np.isfinite(types).all() for types in mechanism.types)
             outcomes = _is_outcome(mechanism.allocation, mechanism.payments, (profiles, *shape))
-            return listed and outcomes and widths <= {items, items + 1}
+            budgeted = mechanism.charge_limits.shape == (bidders,)
+            return listed and outcomes and budgeted and widths <= {items, items + 1}
     return True
 
 
