@@ -76,12 +76,12 @@ def test_run_refuses_a_sheet_that_does_not_fit(cli, text, cause):
     assert (status, out, cause in error) == (2, "", True)
 
 
-def test_run_says_that_a_lottery_is_paid_win_or_lose(cli):
+def test_run_says_that_a_lost_lottery_costs_nothing(cli):
     mo.solve(alike(mo.Finite([[1, 0], [0, 2], [3, 3]]), 1, 2)).save("mechanism")
     Path("bids.csv").write_text("a,b\n1,0\n")
     _, out, error = cli("run", "mechanism", "bids.csv")
-    assert out.splitlines()[1].endswith("0.5,0.0,0.5")
-    assert "win or lose" in error
+    assert out.splitlines()[1].endswith("0,0,0.5,0.0,0.5,0.0")
+    assert "charged by the value drawn" in error
 
 
 def test_verify_exits_1_and_keeps_a_users_prints_out_of_the_json(cli):

@@ -68,7 +68,7 @@ def test_run_says_when_participation_holds_only_in_expectation(cli):
     result = json.loads(cli("run", "m.safetensors", "bids.csv", "--json")[1])
     assert np.ravel(result["payments"]) == pytest.approx([1, 1])
     assert "only in expectation" in result["notes"][-1]
-    assert "only in expectation" in cli("bound", "poor.toml")[1]
+    assert "only in expectation" in mo.Exact().describe(mo.load_problem("poor.toml"))
 
 
 @pytest.mark.parametrize(
