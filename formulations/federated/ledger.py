@@ -53,7 +53,7 @@ class Ledger:
         """Score a round from each node's training loss and number of samples, given by name or by position.
 
         A node's history starts when it first has data. From then on a round with no data, no entry or no finite loss
-        has quality 0, as a late update has in (13), and the node is not hired in it.
+        counts as the worst of reports, unless the scoring is `strict` or `sampled`, and the node is not hired in it.
         """
         by_node, held = _by_node("losses", losses), _by_node("sizes", sizes)
         named = hasattr(losses, "items") and hasattr(sizes, "items")

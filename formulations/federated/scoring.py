@@ -25,6 +25,9 @@ class Scoring:
     the bar is the paper's, the mean loss, which about half of any clean population fails. With `permanent`, one
     failure bars a node for good.
 
+    Under the tolerant bar a node's debt is bounded, and a round with no report is as bad as the worst report. If
+    `sampled`, the platform asks only some nodes in each round, so a node with no data in a round is excused.
+
     Reputation is subjective logic: a round of positive quality weighs `positive_weight` and any other the rest of 1.
     The uncertainty is 1 - `packet_success`, of which `base_rate` counts in the node's favour. `counts` says whether
     an opinion rests on all rounds so far or on the latest.
@@ -38,6 +41,7 @@ class Scoring:
     packet_success: float = 0.9
     base_rate: float = 0.5
     counts: Literal["cumulative", "latest"] = "cumulative"
+    sampled: bool = False
 
     def __post_init__(self) -> None:
         require_within("fade", self.fade, 1)
@@ -46,37 +50,44 @@ class Scoring:
         require_within("packet_success", self.packet_success, 1, above_zero=True)
         require_within("base_rate", self.base_rate, 1)
         require_choice("counts", self.counts, ("cumulative", "latest"))
-        for name in ("strict", "permanent"):
+        for name in ("strict", "permanent", "sampled"):
             require_type(name, getattr(self, name), bool)
 
-    def margins(self, losses: Floats) -> Floats:
-        """Equation (12): how far each of `losses`, (rounds, nodes), is below its round's bar. NaN gives 0."""
+    def margins(self, losses: Floats) -> tuple[Floats, Floats]:
+        """Equation (12): how far each of `losses`, (rounds, nodes), is below its round's bar. NaN gives 0.
+
+        Also the margin of each round's typical loss, (rounds, 1), which is 0 if there is none or the bar is the mean.
+        """
         reported = ~np.isnan(losses)
         counts = reported.sum(1, keepdims=True)
         if not self.strict:
-            margins = self._tolerant_bars(np.sort(losses), counts) - losses
-            return np.where(reported, np.minimum(margins, _SHORTFALL_WEIGHT * margins), 0.0)
+            bars, headroom = self._tolerant_bars(np.sort(losses), counts)
+            margins = bars - losses
+            return np.where(reported, np.minimum(margins, _SHORTFALL_WEIGHT * margins), 0.0), headroom
         shares = np.where(reported, losses, 0.0) / np.maximum(counts, 1)
         margins = shares.sum(1, keepdims=True) - losses
         # The mean of equal losses may be off by a rounding error, which must not hire them all.
-        return np.where(np.abs(margins) > 1e-14 * np.abs(shares).sum(1, keepdims=True), margins, 0.0)
+        distinct = np.abs(margins) > 1e-14 * np.abs(shares).sum(1, keepdims=True)
+        return np.where(distinct, margins, 0.0), np.zeros(counts.shape)
 
-    def _tolerant_bars(self, ordered: Floats, counts: Ints) -> Floats:
+    def _tolerant_bars(self, ordered: Floats, counts: Ints) -> tuple[Floats, Floats]:
         """Start from the better half of a round's losses, and take in all that fall under its bar until none is left.
 
         The median and spread of all losses would be dragged up by the very nodes that they are meant to expose.
         """
         bars, unsettled, taken = np.zeros(counts.shape), np.flatnonzero(counts), counts // 2 + 1
+        headroom = np.zeros(counts.shape)
         while len(unsettled):
             losses, count = ordered[unsettled], taken[unsettled]
             centre = _median(losses, 0, count)
             deviations = np.sort(np.where(np.arange(losses.shape[1]) < count, np.abs(losses - centre), np.inf))
             # A spread from few losses is often far too small, the more so if it counts the median's own zero.
             spread = _DEVIATIONS_PER_MAD * _median(deviations, np.minimum(count - 1, 1), count) * (1 + 3 / count)
-            bars[unsettled] = centre + self.tolerance * np.maximum(spread, _LEAST_SPREAD * np.abs(centre) + 1e-100)
+            headroom[unsettled] = self.tolerance * np.maximum(spread, _LEAST_SPREAD * np.abs(centre) + 1e-100)
+            bars[unsettled] = centre + headroom[unsettled]
             taken[unsettled] = (losses < bars[unsettled]).sum(1, keepdims=True)
             unsettled = unsettled[(taken[unsettled] > count)[:, 0]]
-        return bars
+        return bars, headroom
 
 
 def _median(ordered: Floats, start: Ints | int, stop: Ints) -> Floats:

@@ -18,6 +18,8 @@ Response = Literal["refuse", "slack", "work"]
 
 # Amounts that differ by less than this share are equal, so that rounding does not decide a tie.
 ROUNDING = 1e-14
+# The platform keeps the rest, so that it gains by every hire.
+_MOST_OF_SURPLUS = 0.99
 
 
 class Quote(NamedTuple):
@@ -41,6 +43,11 @@ class Quote(NamedTuple):
     def motivating(self) -> Bools:
         """Condition (29). A node that is indifferent works."""
         return self.wage >= self.minimum_wage * (1 - ROUNDING)
+
+    def capped(self) -> "Quote":
+        """With no bonus so large that it would cost a node its job."""
+        surplus = (self.value - self.minimum_wage).clip(min=0)
+        return self._replace(wage=np.minimum(self.wage, self.minimum_wage + _MOST_OF_SURPLUS * surplus))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,9 +128,21 @@ class WageGame(Problem):
         return float(self.quote().wage)
 
     @property
+    def reply(self) -> Response:
+        """What the node does at the wage."""
+        quote = self.quote()
+        return "work" if quote.motivating else "slack" if quote.accepted else "refuse"
+
+    @property
+    def slacker_value(self) -> float:
+        """p y, what a round of slacking is worth to the platform."""
+        return self.undetected_probability * self.platform_value
+
+    @property
     def hire(self) -> bool:
-        """Whether the node works at the wage, and the platform gains by that."""
-        return bool(self.quote().affordable & self.quote().motivating)
+        """Whether the platform gains by hiring at the wage, given the node's `reply`."""
+        worth = {"work": self.platform_value, "slack": self.slacker_value, "refuse": 0.0}[self.reply]
+        return worth > self.wage * (1 + ROUNDING)
 
     def quote(self, sizes: ArrayLike | None = None, contributions: ArrayLike | None = None) -> Quote:
         """The amounts for nodes of these `sizes` and `contributions`, or for the game's own node."""
@@ -162,7 +181,7 @@ class WageGame(Problem):
     @property
     def credible(self) -> bool:
         """Whether the platform would really dismiss a slacker, whose work is still worth p y."""
-        return self.undetected_probability * self.platform_value <= self.wage * (1 + ROUNDING)
+        return self.slacker_value <= self.wage * (1 + ROUNDING)
 
     @property
     def working_value(self) -> float:
@@ -179,7 +198,7 @@ class WageGame(Problem):
     def stage_payoffs(self) -> Floats:
         """Equations (19) and (20), as (platform or node, hire or not, work or slack)."""
         value, wage, outside, cost = self.platform_value, self.wage, self.outside_income, self.cost
-        platform = [[value - wage, self.undetected_probability * value - wage], [0.0, 0.0]]
+        platform = [[value - wage, self.slacker_value - wage], [0.0, 0.0]]
         return np.array([platform, [[wage - cost, wage], [outside - cost, outside]]])
 
     def respond(self, offers: Sequence[float]) -> list[Response]:

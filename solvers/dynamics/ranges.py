@@ -124,7 +124,7 @@ class EquilibriumSet:
 
         def maximise(direction: Floats) -> Floats:
             solver.changeColsCost(len(base), np.arange(len(base), dtype=np.int32), -direction)
-            solver.run()
+            highs.run(solver)
             if (status := solver.modelStatusToString(solver.getModelStatus())) != "Optimal":
                 raise SolverError(f"HiGHS stopped with '{status}' on the range of the equilibria")
             return np.array(solver.getSolution().col_value)

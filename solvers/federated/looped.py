@@ -38,7 +38,7 @@ class LoopedTrainer:
     def train(self, batches: Batches) -> Floats:
         self._copies, losses = [], []
         self._module.train()
-        with _blaming_the_model(), torch.enable_grad():
+        with _blaming_the_model():
             for node, count in enumerate(batches.counts):
                 used = slice(max(2, count))  # A lone sample is taken twice: batch normalisation refuses one.
                 features = self._inputs(self._data.features[batches.rows[node, :, used]])

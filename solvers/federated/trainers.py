@@ -12,7 +12,7 @@ from mechopt.formulations.federated.federation import Federation
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.federated.looped import LoopedTrainer
 from mechopt.solvers.federated.stacked import StackedTrainer
-from mechopt.solvers.training import Workbench, to_numpy
+from mechopt.solvers.training import Workbench, standard_torch, to_numpy
 
 # Either holds the global model. `train` trains a copy of it for each node, and returns the nodes' mean losses over
 # their steps. `average` then replaces it by a weighted mean of those copies.
@@ -23,8 +23,7 @@ Trainer = StackedTrainer | LoopedTrainer
 def trainer_for(problem: Federation, seed: int, device: str) -> Iterator[Trainer]:
     bench = Workbench(seed, device, Deadline(None))
     try:
-        # By default cuDNN rounds convolutions to 10 bits, and sums them in any order.
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        with standard_torch():
             if isinstance(problem.model, str):
                 with bench:
                     yield StackedTrainer(problem, bench)

@@ -13,6 +13,7 @@ from mechopt.formulations.arrays import chunks
 from mechopt.formulations.federated.round_log import RoundLog
 from mechopt.formulations.federated.scores import OUTCOMES, Scorer, Scores
 from mechopt.formulations.federated.scoring import Scoring
+from mechopt.formulations.federated.wage import WageGame
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.base import Deadline
 
@@ -38,6 +39,7 @@ class Payroll(Result):
     log: RoundLog
     scores: Scores
     seconds: float
+    scoring: Scoring
 
     @property
     def status(self) -> str:
@@ -89,11 +91,18 @@ class Payroll(Result):
         return self.to_dataframe().to_dict("records")  # type: ignore[return-value]
 
     def _notes(self) -> list[str]:
-        notes, terms, hired = wage_notes(self.scores), self.log.terms, self.scores.hired
+        notes, terms, hired = wage_notes(self.scores, self.log.terms), self.log.terms, self.scores.hired
         if terms is None:
             notes.append("There are no `terms`, so nothing is paid.")
         elif terms.offer is not None and (underpaid := (~terms.quote(self.scores.sizes[hired]).motivating).sum()):
             notes.append(f"{underpaid:,} of the payments are below the minimum wage, so slacking would pay.")
+        present = self.log.sizes[: len(hired)] > 0
+        absences = np.count_nonzero(np.logical_or.accumulate(present) & ~present)
+        if absences and not (self.scoring.strict or self.scoring.sampled):
+            notes.append(
+                f"In {absences:,} of the cases a node was absent, which counts as the worst of reports. "
+                "If you ask only some nodes in each round, set `sampled = true` under [scoring]."
+            )
         if empty := int((~hired.any(1)).sum()):
             notes.append(f"Nobody is hired in {empty:,} of the rounds: keep the model as it was in those.")
         if self.status == "time_limit":
@@ -128,12 +137,16 @@ class Payroll(Result):
         return {"hiring": hiring_map(self.scores.hired, self.scores.sizes > 0, self.log.nodes, self.log.rounds)}
 
 
-def wage_notes(scores: Scores) -> list[str]:
+def wage_notes(scores: Scores, terms: WageGame | None) -> list[str]:
     causes = {
         "offer too low": "turned down the offer, which was below its outside income",
         "wage above value": "was not hired, as its wage was not below the value of its work",
     }
     counts = {cause: int((scores.codes == OUTCOMES.index(outcome)).sum()) for outcome, cause in causes.items()}
+    if terms is not None:
+        hired = scores.hired
+        capped = terms.quote(scores.sizes[hired], scores.metric[hired]).wage > scores.pay[hired]
+        counts["had its bonus cut, to keep its wage below the value of its work"] = int(capped.sum())
     return [f"In {count:,} of the cases a node qualified and {cause}." for cause, count in counts.items() if count]
 
 
@@ -147,7 +160,7 @@ def solve(problem: RoundLog, solver: str | Scoring | None = None, *, time_limit:
         scores.fill(rounds.start, scorer.score(problem.losses[rounds], problem.sizes[rounds]))
         if deadline.passed:
             break
-    return Payroll(problem, scores.first(rounds.stop), perf_counter() - started)
+    return Payroll(problem, scores.first(rounds.stop), perf_counter() - started, solver)
 
 
 def compare(

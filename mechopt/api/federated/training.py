@@ -81,7 +81,7 @@ class Training(Result):
         if idle := int((~history.hired.any(1)).sum()):
             notes.append(f"Nobody was hired in {idle} of the rounds, and the model stayed as it was in those.")
         if history.scores is not None:
-            notes += wage_notes(history.scores)
+            notes += wage_notes(history.scores, self.problem.terms)
         return notes + federation_notes(self.problem, history)
 
     def page(self) -> Page:

@@ -30,6 +30,7 @@ _LABELS = {
     "working_value": "node's present value of working",
     "slacking_value": "node's present value of slacking",
     "platform_profit": "platform's profit a round from work",
+    "slacker_profit": "platform's profit a round from a slacker",
     "working_share_needed": "share of nodes that must work for hiring to pay",
     "computation": "energy of one iteration",
     "communication": "energy of one upload",
@@ -76,22 +77,40 @@ class WageSolution(Result):
 
     @property
     def verdict(self) -> str:
-        game, wage = self.game, amount(self.wage)
-        if not game.quote().motivating:
-            reply = game.respond([self.wage])[0]
-            return f"Do not hire at {wage}: the node would {reply}. Work takes {amount(self.minimum_wage)}."
+        return " ".join([self._at_this_wage(), *self._better_offer()])
+
+    def _at_this_wage(self) -> str:
+        game = self.game
+        wage = amount(self.wage)
+        slacker = amount(game.slacker_value)
+        work = f"Work takes {amount(self.minimum_wage)}."
+        if game.reply == "refuse":
+            return f"Do not hire at {wage}: the node would refuse. {work}"
+        if game.reply == "slack" and self.hire:
+            return f"Hire at {wage}: the node would slack, but is still worth {slacker} a round. {work}"
+        if game.reply == "slack":
+            return f"Do not hire at {wage}: the node would slack, and be worth only {slacker} a round. {work}"
         if not self.hire:
-            verdict = f"Do not hire: the wage, {wage}, is not below the work's value, {amount(game.platform_value)}."
-            if game.platform_value > self.minimum_wage * (1 + ROUNDING):
-                verdict += f" The minimum wage, {amount(self.minimum_wage)}, would pay."
-            return verdict
+            return f"Do not hire at {wage}: that is not below the work's value, {amount(game.platform_value)}."
         if not game.credible:
-            worth = amount(game.undetected_probability * game.platform_value)
             return (
-                f"Hire at {wage}, but commit to dismissing a slacker: it is still worth {worth} a round, "
+                f"Hire at {wage}, but commit to dismissing a slacker: it is still worth {slacker} a round, "
                 "so below that wage the threat is not credible."
             )
         return f"Hire at {wage}: the node works, and neither side gains by deviating."
+
+    def _better_offer(self) -> list[str]:
+        """Only two offers can be best: the least that buys work, and the least that is accepted."""
+        game = self.game
+        from_work = game.platform_value - game.minimum_wage
+        from_slacking = game.slacker_value - game.outside_income
+        rounding = ROUNDING * game.platform_value
+        if from_slacking > max(from_work, 0) + rounding:
+            least = amount(game.outside_income)
+            return [f"A slacker at {least} would pay best, with a profit of {amount(from_slacking)} a round."]
+        if from_work > rounding and not (self.hire and game.reply == "work"):
+            return [f"The minimum wage, {amount(self.minimum_wage)}, would pay {amount(from_work)} a round."]
+        return []
 
     def _figures(self) -> dict[str, float | None]:
         game = self.game
@@ -103,6 +122,7 @@ class WageSolution(Result):
             "working_value": game.working_value,
             "slacking_value": game.slacking_value,
             "platform_profit": game.platform_value - self.wage,
+            "slacker_profit": game.slacker_value - self.wage,
             "working_share_needed": working_share_needed(game),
         }
         if isinstance(costs := game.effort_cost, Costs):
@@ -113,6 +133,7 @@ class WageSolution(Result):
     def to_dict(self) -> dict[str, Any]:
         head = {"status": "optimal", "method": self.method, "hire": self.hire, "verdict": self.verdict}
         findings = {
+            "reply": self.game.reply,
             "subgame_perfect": self.subgame_perfect,
             "stage_equilibria": self.stage_equilibria,
             "dilemma": self.stage_equilibria == ["(refuse, slack)"] and self.hire,

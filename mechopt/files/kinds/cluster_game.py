@@ -85,7 +85,7 @@ def _grouped(table: _WorkersTable, folder: Path) -> list[_PopulationTable]:
     if table.file is not None:
         from mechopt.files.tables import read_table
 
-        sheet = read_table(folder / table.file, [table.column], decimal=table.decimal, encoding=table.encoding)
+        sheet = read_table(folder / table.file, [table.column], **table.table_settings)
         samples = sheet.numbers([table.column])[:, 0]
     groups = group_workers(samples, table.populations)
     pairs = zip(groups.workers.tolist(), groups.samples.tolist(), strict=True)

@@ -59,5 +59,5 @@ def _fitted(entry: dict[str, Any], folder: Path) -> AccuracyCurve:
 
     source = parsed(_FileTable, entry)
     names = [source.users, source.accuracy]
-    sheet = read_table(folder / source.file, names, decimal=source.decimal, encoding=source.encoding)
+    sheet = read_table(folder / source.file, names, **source.table_settings)
     return AccuracyCurve.fit(*sheet.numbers(names).T)

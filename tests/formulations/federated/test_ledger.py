@@ -145,8 +145,9 @@ def test_pay_follows_the_metric_and_the_size():
 
 def test_no_node_is_paid_more_than_it_is_worth():
     last = decisions(*STEADY, wage_game(platform_value=3.5), strict=True)[-1]
-    assert last.outcomes == ["wage above value", "hired", "low quality", "hired"]
-    assert last.pay.max() < 3.5
+    assert last.outcomes == ["hired", "hired", "low quality", "hired"]
+    assert last.pay[0] == last.pay.max() < 3.5
+    assert decisions(*STEADY, wage_game(platform_value=3.3), strict=True)[-1].outcomes[0] == "wage above value"
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def test_examples_give_json_a_table_and_a_report(cli, tmp_path, example):
 
 
 def test_comparisons(cli):
-    assert [row["last_hired"] for row in json.loads(cli("compare", "payroll", "--json")[1])["rows"]] == [5, 5, 2]
+    assert [row["last_hired"] for row in json.loads(cli("compare", "payroll", "--json")[1])["rows"]] == [4, 5, 2]
     assert "linear program" in cli("compare", "efficiency-wage")[1]
     comparison = mo.compare(fl.Federation(blobs(), nodes=6, rounds=2, noisy_nodes=2), effort=0.4)
     finals = {
