@@ -23,7 +23,7 @@ class BookModel:
         if len(book) > MAX_MODEL_ORDERS:
             raise TooLargeError(f"a model may have at most {MAX_MODEL_ORDERS:,} orders, not {len(book):,}")
         self._book, self.lot = book, _unit(book.quantities)
-        self.money = self.lot * _unit(book.prices)
+        self.money = self.lot * _unit(book.values)
         self.program = book.program(self.lot, self.money)
 
     @cached_property

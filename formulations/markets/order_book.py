@@ -1,15 +1,17 @@
 """Step bids and offers for one good, and the program that maximises their gains from trade."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Bools, Floats, Ints, amounts, frozen
-from mechopt.formulations.errors import InputError, require_count
+from mechopt.formulations.errors import InputError, require_choice, require_count
 from mechopt.formulations.markets.double_auction import flags
 from mechopt.formulations.problem import Problem
 from mechopt.formulations.words import counted
@@ -17,15 +19,26 @@ from mechopt.formulations.words import counted
 if TYPE_CHECKING:
     from mechopt.formulations.models.blocks import Program
 
-MAX_ORDERS = 50_000_000
+MAX_ORDERS = 10_000_000
+
+PriceRule = Literal["middle", "offer", "bid"]
+OrderSide = Literal["buy", "sell"]
+# How far up the clearing range each rule settles.
+POSITIONS: dict[PriceRule, float] = {"middle": 0.5, "offer": 0.0, "bid": 1.0}
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class OrderBook(Problem):
     """Order i buys, or else sells, up to `quantities[i]` at a unit price no worse than `prices[i]`.
 
+    In place of `buying`, `negative` names the side that a negative quantity means. A price of None is no limit, and is
+    held as inf for a bid and -inf for an offer. `price_rule` says where in the clearing range to settle.
+
     Orders with the same label in `traders` belong to one trader, which matters to VCG. An order with none stands alone.
     `owners` numbers the traders from 0, and `trader_names` has their labels.
+
+    `values` are the prices at which welfare counts the orders: their limits, or for a bid with none the highest limit
+    in the book, and for an offer with none the lowest.
     """
 
     kind: ClassVar[str] = "order-book"
@@ -33,28 +46,36 @@ class OrderBook(Problem):
     buying: Bools
     quantities: Floats
     prices: Floats
+    values: Floats
+    unlimited: Bools
     all_or_nothing: Bools
     owners: Ints
     trader_names: tuple[str, ...] | None
+    price_rule: PriceRule
     name: str
 
     def __init__(
         self,
-        buying: ArrayLike,
-        quantities: ArrayLike,
-        prices: Any,
+        buying: ArrayLike | None = None,
+        quantities: ArrayLike = (),
+        prices: Any = (),
         *,
+        negative: OrderSide | None = None,
+        price_rule: PriceRule = "middle",
         all_or_nothing: ArrayLike = False,
         traders: Any = None,
         name: str = "order book",
     ) -> None:
-        sides, whole = flags("buying", buying), flags("all_or_nothing", all_or_nothing)
+        require_choice("price_rule", price_rule, POSITIONS)
+        sizes = amounts("quantities", quantities, signed=negative is not None)
+        sides = _sides(buying, sizes, negative)
+        whole = flags("all_or_nothing", all_or_nothing)
         require_count("the number of orders", sides.size, MAX_ORDERS)
         owners, names = (np.arange(sides.size), None) if traders is None else _numbered(traders)
         columns: dict[str, Any] = {
             "buying": sides,
-            "quantities": amounts("quantities", quantities),
-            "prices": amounts("prices", prices, signed=True),
+            "quantities": np.abs(sizes),
+            "prices": _limits(prices, sides),
             "all_or_nothing": whole if whole.ndim else np.full(sides.size, whole),
             "owners": owners,
         }
@@ -62,11 +83,27 @@ class OrderBook(Problem):
             if column.shape != (sides.size,):
                 called = "traders" if field == "owners" else field
                 raise InputError(f"{called} must have one entry for each of the {sides.size:,} orders")
-        vars(self).update({field: frozen(column) for field, column in columns.items()}, trader_names=names, name=name)
+        vars(self).update({field: frozen(column) for field, column in columns.items()})
+        vars(self).update(unlimited=frozen(np.isinf(self.prices)), trader_names=names, price_rule=price_rule, name=name)
+        vars(self).update(values=self._valued())
+
+    def _valued(self) -> Floats:
+        if not self.unlimited.any():
+            return self.prices
+        live = self.quantities > 0
+        if (backwards := live & (self.signs * self.prices == -np.inf)).any():
+            raise InputError(
+                f"order {backwards.argmax() + 1} has a limit that no finite price meets; "
+                "no limit is inf for a bid and -inf for an offer"
+            )
+        limits = self.prices[live & ~self.unlimited]
+        if not len(limits):
+            raise InputError("no order has a finite limit, so nothing sets a price")
+        return frozen(self.prices.clip(limits.min(), limits.max()))
 
     @classmethod
     def of(
-        cls, bids: Sequence[tuple[float, float]], offers: Sequence[tuple[float, float]], **settings: Any
+        cls, bids: Sequence[tuple[float, float | None]], offers: Sequence[tuple[float, float | None]], **settings: Any
     ) -> "OrderBook":
         """From (quantity, price) pairs. The bids come first among the orders."""
         try:
@@ -83,19 +120,41 @@ class OrderBook(Problem):
         """1 for a bid and -1 for an offer."""
         return frozen(2.0 * self.buying - 1)
 
+    @cached_property
+    def on_both_sides(self) -> Bools:
+        """For each trader, whether it has both a bid and an offer."""
+        bids = np.bincount(self.owners, self.quantities * self.buying)
+        offers = np.bincount(self.owners, self.quantities * ~self.buying)
+        return (bids > 0) & (offers > 0)
+
+    def without(self, trader: int) -> "OrderBook":
+        """The book with that trader's orders emptied."""
+        rest = copy(self)
+        vars(rest).update(quantities=np.where(self.owners == trader, 0, self.quantities))
+        vars(rest).pop("on_both_sides", None)
+        return rest
+
+    def guaranteed(self) -> Floats:
+        """What orders get for having no limit: all they ask, or their share of all that the other side has."""
+        filled = np.where(self.unlimited, self.quantities, 0.0)
+        for side in (self.buying, ~self.buying):
+            if (asked := filled.sum(where=side)) > (available := self.quantities.sum(where=~side)):
+                filled[side] *= available / asked
+        return filled
+
     def margins(self, price: float) -> Floats:
         """What each order gains on a unit traded at this price."""
-        return self.signs * (self.prices - price)
+        return self.signs * (self.values - price)
 
     def welfare(self, filled: Floats) -> float:
         """Gains from trade of balanced fills. They are measured from a traded price, so that nothing large cancels."""
-        return float((filled * self.margins(self.prices[filled.argmax()])).sum())
+        return float((filled * self.margins(self.values[filled.argmax()])).sum())
 
     def program(self, lot: float = 1.0, money: float = 1.0, origin: float = 0.0) -> "Program":
         """Maximise welfare in units of `money`, with purchases equal to sales, and prices measured from `origin`.
 
         `fill[i, side]` is what order i trades, in units of `lot`, and `accept[i, side]` is 1 if an all-or-nothing
-        order does. The side is 1 for a bid and 0 for an offer.
+        order does. The side is 1 for a bid and 0 for an offer. Orders with no limit are bound to trade.
         """
         from scipy.sparse import csr_array
 
@@ -103,9 +162,10 @@ class OrderBook(Problem):
 
         parts, wholes = np.flatnonzero(~self.all_or_nothing), np.flatnonzero(self.all_or_nothing)
         labels = np.column_stack([np.arange(len(self)), self.buying])
+        least = self.guaranteed()
         columns = (
-            Columns("fill", labels[parts], np.zeros(len(parts)), self.quantities[parts] / lot),
-            Columns("accept", labels[wholes], np.zeros(len(wholes)), np.ones(len(wholes)), integer=True),
+            Columns("fill", labels[parts], least[parts] / lot, self.quantities[parts] / lot),
+            Columns("accept", labels[wholes], np.sign(least[wholes]), np.ones(len(wholes)), integer=True),
         )
         order, lots = np.append(parts, wholes), np.append(np.ones(len(parts)), self.quantities[wholes] / lot)
         bought = csr_array((self.signs[order] * lots)[None])
@@ -121,13 +181,38 @@ class OrderBook(Problem):
         return filled.clip(0, self.quantities)
 
     def describe(self) -> str:
-        bids, whole = int(self.buying.sum()), int(self.all_or_nothing.sum())
-        offers = len(self) - bids
-        text = f"{counted(bids, 'bid')} and {counted(offers, 'offer')}"
-        return f"{text}, {whole:,} of them all-or-nothing" if whole else text
+        bids = int(self.buying.sum())
+        parts = [f"{counted(bids, 'bid')} and {counted(len(self) - bids, 'offer')}"]
+        kinds = {"all-or-nothing": self.all_or_nothing, "with no limit": self.unlimited}
+        parts += [f"{orders.sum():,} of them {kind}" for kind, orders in kinds.items() if orders.any()]
+        return ", ".join(parts)
 
     def __repr__(self) -> str:
         return f"<OrderBook {self.name!r}: {self.describe()}>"
+
+
+def _sides(buying: ArrayLike | None, quantities: Floats, negative: OrderSide | None) -> Bools:
+    if (buying is None) == (negative is None):
+        raise InputError('give either `buying`, or signed quantities with negative="buy" or "sell"')
+    if buying is not None:
+        return flags("buying", buying)
+    require_choice("side for negative", negative, ("buy", "sell"))
+    return np.asarray((quantities < 0) == (negative == "buy"))
+
+
+def _limits(prices: Any, buying: Bools) -> Floats:
+    """The prices as floats, infinite where there is no limit. NaN may be a lost number, so it is refused."""
+    with suppress(TypeError, ValueError, OverflowError):
+        given = np.asarray(prices)
+        if given.dtype == object and given.shape == buying.shape:
+            given = np.where(np.isin(given, np.array([None])), np.where(buying, np.inf, -np.inf), given)
+        prices = given.astype(float, copy=False)
+    if not isinstance(prices, np.ndarray) or prices.dtype != float:
+        raise InputError("prices must be numbers, or None for no limit")
+    if np.isnan(prices).any():
+        raise InputError("prices must be numbers, or None for no limit, but one is NaN")
+    amounts("prices", prices[np.isfinite(prices)], signed=True)
+    return prices
 
 
 def _numbered(traders: Any) -> tuple[Ints, tuple[str, ...]]:

@@ -13,6 +13,7 @@ from mechopt.report.drawing import BLUE, INK, PALETTE, RED, captioned, logarithm
 from mechopt.solvers.markets.crossing import Crossing
 
 _MOST_NAMED, _MOST_STEPS = 12, 4000
+_MOST_CELLS = 1000
 
 
 def market_figures(
@@ -50,7 +51,10 @@ def convergence(runs: Mapping[str, tuple[dict[str, Floats], float | None]]) -> F
 def _quantities(market: DoubleAuction, quantities: Floats) -> Figure:
     figure = captioned("What each buyer takes from each seller.", 6.5, 3.8)
     axes = figure.subplots()
-    figure.colorbar(axes.imshow(quantities, cmap="Blues", vmin=0, aspect="auto"), label="quantity")
+    rows, columns = quantities.shape
+    shown = quantities[:: 1 + rows // _MOST_CELLS, :: 1 + columns // _MOST_CELLS]
+    image = axes.imshow(shown, cmap="Blues", vmin=0, aspect="auto", extent=(-0.5, columns - 0.5, rows - 0.5, -0.5))
+    figure.colorbar(image, label="quantity")
     for axis, names, side in ((axes.yaxis, market.buyer_names, "buyer"), (axes.xaxis, market.seller_names, "seller")):
         if len(names) <= _MOST_NAMED:
             axis.set_ticks(range(len(names)), [name[:20] for name in names])
@@ -76,7 +80,7 @@ def welfare_bars(welfare: dict[str, float], optimum: float) -> Figure:
 @styled()
 def curves(book: OrderBook, volume: float, price: float | None) -> Figure:
     figure = captioned("Demand and supply, with what is traded.", 7, 4)
-    axes, crossing = figure.subplots(), Crossing.of(book.buying, book.quantities, book.prices)
+    axes, crossing = figure.subplots(), Crossing.of_book(book)
     for queue, name, colour in ((crossing.demand, "demand", BLUE), (crossing.supply, "supply", RED)):
         if len(queue.orders):
             # On a long book, keep the steps at even distances along the axis.
@@ -84,7 +88,7 @@ def curves(book: OrderBook, volume: float, price: float | None) -> Figure:
             places = np.unique(places - 1)
             edges = np.append(queue.ahead[places], queue.ahead[-1])
             axes.stairs(
-                book.prices[queue.orders[places]], edges, baseline=None, color=colour, label=name, linewidth=1.5
+                book.values[queue.orders[places]], edges, baseline=None, color=colour, label=name, linewidth=1.5
             )
     if volume:
         axes.axvline(volume, color=INK, linewidth=0.8, linestyle=":", label=f"volume {volume:.7g}")

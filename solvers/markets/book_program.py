@@ -5,13 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mechopt.formulations.arrays import Bools, Floats
-from mechopt.formulations.errors import SolverError
+from mechopt.formulations.errors import NotApplicableError, SolverError, TooLargeError
 from mechopt.formulations.markets.order_book import OrderBook
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.markets.crossing import Crossing
 
+MAX_PROGRAM_ORDERS = 200_000
+
 _FIRST_CORE = 200
 _MOST_CUTS = 50
+_UNSERVED = (
+    "beside all-or-nothing orders, those with no limit must all be filled, and here they cannot be; "
+    "give them a limit, such as the market's price cap"
+)
 
 
 @dataclass(frozen=True)
@@ -28,15 +34,26 @@ def price_ceiling(book: OrderBook, price: float) -> float:
     return float((book.quantities * np.maximum(book.margins(price), 0)).sum())
 
 
-def linear_optimum(book: OrderBook, deadline: Deadline) -> Optimum:
-    """The LP of a divisible book, with no help from sorting, so that it is a check on it."""
+def linear_optimum(book: OrderBook, crossing: Crossing, deadline: Deadline) -> Optimum:
+    """The LP of a divisible book, solved with no help from sorting, so that its price proves the sorted fills.
+
+    Those are the ones returned, since the LP breaks ties as it pleases.
+    """
+    if len(book) > MAX_PROGRAM_ORDERS:
+        raise TooLargeError(
+            f"the LP would have {len(book):,} orders; the limit is {MAX_PROGRAM_ORDERS:,}. Use --solver exact"
+        )
     from mechopt.solvers.exact.highs import Session
 
-    lot, origin = _lot(book.quantities), float(np.median(book.prices))
+    lot = _lot(book.quantities)
+    origin = float(np.median(book.values))
     run = Session(book.program(lot, origin=origin)).run(deadline)
-    if not run.finished or run.point is None or run.multipliers is None:
-        raise SolverError("the LP reached the time limit; sorting needs none (--solver exact)")
-    return Optimum(book.fills(run.point, lot), price_ceiling(book, origin + run.multipliers[0] / lot))
+    if not run.finished or run.multipliers is None:
+        return Optimum(crossing.filled(), price_ceiling(book, crossing.price()), finished=False)
+    price = origin + run.multipliers[0] / lot
+    # A basic solution's price is some order's limit, and a vast order would magnify any rounding in it.
+    nearest = book.values[np.abs(book.values - price).argmin()]
+    return Optimum(crossing.filled(), min(price_ceiling(book, price), price_ceiling(book, nearest)))
 
 
 def best_fills(book: OrderBook, crossing: Crossing, deadline: Deadline) -> Optimum:
@@ -45,25 +62,49 @@ def best_fills(book: OrderBook, crossing: Crossing, deadline: Deadline) -> Optim
     Welfare is the price ceiling less what each order loses by not trading as it pleases. So an order that would lose
     more than the best gap so far stays as sorting left it, and the core of free orders grows until that is proven.
     """
-    relaxed, price = crossing.filled(), crossing.price()
+    relaxed = crossing.filled()
+    price = crossing.price()
     ceiling = price_ceiling(book, price)
+    if book.all_or_nothing.any() and not serves_unlimited(book, relaxed):
+        raise NotApplicableError(_UNSERVED)
     if not (book.all_or_nothing & (relaxed > 0) & (relaxed < book.quantities)).any():
         return Optimum(relaxed, ceiling)
     losses = _losses(book, crossing, price)
-    ranked, size = np.sort(losses), _FIRST_CORE
+    ranked = np.sort(losses[np.isfinite(losses)])
     best = Crossing.of(book.buying, np.where(book.all_or_nothing, 0, book.quantities), book.prices).filled()
-    while True:
-        core = losses <= ranked[min(size, len(book)) - 1]
-        filled, finished, gap = _solve_core(book, core, relaxed, price, deadline)
-        if filled is not None and book.welfare(filled) >= book.welfare(best):
-            best = filled
+    size = _FIRST_CORE
+    proven_loss = 0.0
+    while not deadline.passed:
+        core = losses <= ranked[min(size, len(ranked)) - 1]
+        if core.sum() > MAX_PROGRAM_ORDERS:
+            raise TooLargeError(
+                f"the MIP would have {core.sum():,} orders near the margin; the limit is {MAX_PROGRAM_ORDERS:,}"
+            )
         outside = losses.min(where=~core, initial=np.inf)
+        filled, finished, loss = _solve_core(book, core, relaxed, price, deadline)
+        if loss < np.inf:
+            proven_loss = max(proven_loss, min(loss, outside))
+        elif outside == np.inf:
+            # Without orders that must trade, a book can always balance by not trading.
+            raise NotApplicableError(_UNSERVED) if book.unlimited.any() else SolverError("the MIP failed on this book")
+        if filled is not None and _no_worse(book, filled, best):
+            best = filled
         if not finished:
-            return Optimum(best, max(book.welfare(best), ceiling - min(gap, outside)), finished=False)
+            break
         gap = np.inf if filled is None else ceiling - book.welfare(best)
         if gap <= outside:
             return Optimum(best, book.welfare(best))
         size = min(4 * int(core.sum()), int(np.searchsorted(ranked, gap, side="right")))
+    return Optimum(best, max(book.welfare(best), ceiling - proven_loss), finished=False)
+
+
+def serves_unlimited(book: OrderBook, filled: Floats) -> bool:
+    """Whether every order with no limit is filled whole."""
+    return bool((filled[book.unlimited] == book.quantities[book.unlimited]).all())
+
+
+def _no_worse(book: OrderBook, filled: Floats, best: Floats) -> bool:
+    return not serves_unlimited(book, best) or book.welfare(filled) >= book.welfare(best) * (1 - 1e-12)
 
 
 def _lot(quantities: Floats) -> float:
@@ -80,7 +121,7 @@ def _losses(book: OrderBook, crossing: Crossing, price: float) -> Floats:
         orders = queue.orders[~book.all_or_nothing[queue.orders]]
         for outwards in (orders[margins[orders] > 0][::-1], orders[margins[orders] < 0]):
             losses[outwards] = np.append(0, np.cumsum(stakes[outwards]))[:-1]
-    return losses
+    return np.where(book.unlimited, np.inf, losses)
 
 
 def _solve_core(
@@ -101,16 +142,16 @@ def _solve_core(
     for _ in range(_MOST_CUTS):
         try:
             run = session.run(deadline)
-        except SolverError:  # A core may be unable to balance. The whole book always can, by not trading.
-            if (core | (book.quantities == 0)).all():
-                raise
+        except SolverError:  # A core may be unable to balance.
             return None, True, np.inf
         loss = max(price_ceiling(part, price) - run.bound, 0.0)
         if run.point is None:
             return None, run.finished, loss
         chosen = relaxed.copy()
         chosen[core] = part.fills(run.point, lot)
-        if (filled := _completed(book, book.all_or_nothing & (chosen > 0))) is not None or not run.finished:
+        if (
+            filled := _completed(book, book.unlimited | (book.all_or_nothing & (chosen > 0)))
+        ) is not None or not run.finished:
             return filled, run.finished, loss
         # This choice balances only within the solver's tolerance, so forbid it.
         accepted = program.integer & (run.point > 0.5)
@@ -120,8 +161,8 @@ def _solve_core(
 
 
 def _completed(book: OrderBook, accepted: Bools) -> Floats | None:
-    """The divisible orders cleared exactly around these all-or-nothing ones, or None if they cannot balance."""
+    """The divisible orders cleared exactly around those `accepted` whole, or None if they cannot balance."""
     quantities = np.where(book.all_or_nothing & ~accepted, 0, book.quantities)
-    first = np.finfo(float).max * book.signs
+    first = np.inf * book.signs
     filled = Crossing.of(book.buying, quantities, np.where(accepted, first, book.prices)).filled()
     return filled if (filled[accepted] == quantities[accepted]).all() else None

@@ -1,20 +1,19 @@
 """Rules that clear a book: a uniform price, McAfee's trade reduction, and VCG."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from mechopt.formulations.arrays import Floats, Ints
-from mechopt.formulations.errors import InputError, NotApplicableError, SolverError, TooLargeError
-from mechopt.formulations.markets.order_book import OrderBook
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.errors import InputError, NotApplicableError
+from mechopt.formulations.markets.order_book import POSITIONS, OrderBook
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.markets.book_program import Optimum, best_fills, linear_optimum, price_ceiling
-from mechopt.solvers.markets.crossing import Crossing, running_total
+from mechopt.solvers.markets.crossing import Crossing, between
+from mechopt.solvers.markets.externalities import externalities
 from mechopt.solvers.markets.timed import Timed
-from mechopt.solvers.progress import steps
 
-MAX_VCG_PROGRAMS = 500
 # Balancing all-or-nothing orders is a subset-sum problem, which might otherwise never end.
 DEFAULT_SECONDS = 60.0
 
@@ -24,7 +23,8 @@ class Clearing:
     """`filled` and `payments` have an entry per order. A payment is negative where money is received.
 
     `price` is the one price of all trades, if there is one. `price_range` has every price at which no order would
-    rather trade more or less than the optimum gives it; all-or-nothing orders can leave none.
+    rather trade more or less than the optimum gives it; there may be none. `budget` is the least and the most that the
+    rule lets the broker keep.
     """
 
     filled: Floats
@@ -35,65 +35,86 @@ class Clearing:
     method: str
     status: Literal["optimal", "reduced", "time_limit"] = "optimal"
     notes: tuple[str, ...] = ()
-
-
-def _crossing(book: OrderBook) -> Crossing:
-    return Crossing.of(book.buying, book.quantities, book.prices)
+    budget: tuple[float, float] = (0.0, 0.0)
 
 
 def _equilibrium(book: OrderBook, crossing: Crossing, filled: Floats) -> tuple[float, float] | None:
     """Any price that supports the optimum also clears the book with every order divisible."""
+    low, high = crossing.price_range()
+    if low == np.inf or high == -np.inf:
+        return None
     if book.all_or_nothing.any():
-        wanting, margins = filled < book.quantities, book.margins(crossing.price())
-        if ((wanting & (margins > 0)) | ((filled > 0) & (margins < 0))).any():
+        margins = book.signs * (book.prices - crossing.price())
+        if (((filled < book.quantities) & (margins > 0)) | ((filled > 0) & (margins < 0))).any():
             return None
-    return crossing.price_range()
+    return low, high
 
 
 @dataclass(frozen=True, kw_only=True)
 class UniformPrice(Timed):
     """The welfare optimum at one price, `position` of the way up the range that clears it (the k-double auction).
 
-    With `program`, HiGHS finds the fills even where sorting could.
+    By default the book's `price_rule` gives the position. With `program`, HiGHS must confirm what sorting finds.
     """
 
-    position: float = 0.5
+    position: float | None = None
     program: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 0 <= self.position <= 1:
+        if self.position is not None and not 0 <= self.position <= 1:
             raise InputError(f"position must lie between 0 and 1, not {self.position}")
 
     def clear(self, book: OrderBook) -> Clearing:
-        crossing, deadline = _crossing(book), Deadline(self.time_limit or DEFAULT_SECONDS)
-        if book.all_or_nothing.any():
-            best, method = best_fills(book, crossing, deadline), "uniform price, MIP"
-        elif self.program:
-            best, method = linear_optimum(book, deadline), "uniform price, LP"
-        else:
-            best, method = best_fills(book, crossing, deadline), "uniform price"
-        status: Literal["optimal", "time_limit"] = "optimal" if best.finished else "time_limit"
-        filled, supported = best.filled, _equilibrium(book, crossing, best.filled)
-        notes = [] if best.finished else ["These are the best fills found in the time limit; raise it (--time-limit)."]
-        if not filled.any():
-            return Clearing(filled, np.zeros(len(book)), None, supported, best.ceiling, method, status, tuple(notes))
-        low, high = crossing.price_range()
-        price = min(max((1 - self.position) * low + self.position * high, low), high)
-        unit_prices: Floats | float = price
-        if supported is None:
-            dearest = book.prices.max(where=(filled > 0) & ~book.buying, initial=-np.inf)
-            cheapest = book.prices.min(where=(filled > 0) & book.buying, initial=np.inf)
-            price = float(np.clip(price, dearest, cheapest)) if dearest <= cheapest else price
-            margins = book.margins(price)
-            unit_prices = np.where(margins < 0, book.prices, price)
-            passed, topped_up = ((filled < book.quantities) & (margins > 0)).sum(), ((filled > 0) & (margins < 0)).sum()
-            notes.append(
-                f"With all-or-nothing orders, no price suits everyone. Orders that would like more at this "
-                f"price: {passed:,}. Orders that would lose at it, and so trade at their own limit: {topped_up:,}."
-            )
-        payments = book.signs * filled * unit_prices
-        return Clearing(filled, payments, price, supported, best.ceiling, method, status, tuple(notes))
+        deadline = Deadline(self.time_limit or DEFAULT_SECONDS)
+        crossing = Crossing.of_book(book)
+        position = POSITIONS[book.price_rule] if self.position is None else float(self.position)
+        if not self.program or book.all_or_nothing.any():
+            return _at_one_price(book, crossing, best_fills(book, crossing, deadline), position)
+        best = linear_optimum(book, crossing, deadline)
+        return replace(_at_one_price(book, crossing, best, position), method="uniform price, LP")
+
+
+def _at_one_price(book: OrderBook, crossing: Crossing, best: Optimum, position: float) -> Clearing:
+    filled = best.filled
+    method = "uniform price, MIP" if book.all_or_nothing.any() else "uniform price"
+    status: Literal["optimal", "time_limit"] = "optimal" if best.finished else "time_limit"
+    supported = _equilibrium(book, crossing, filled)
+    notes = [] if best.finished else ["These are the best fills found in the time limit; raise it (--time-limit)."]
+    if not filled.any():
+        return Clearing(filled, np.zeros(len(book)), None, supported, best.ceiling, method, status, tuple(notes))
+    price = crossing.price(position)
+    unit_prices: Floats | float = price
+    subsidy = 0.0
+    if supported is None and book.all_or_nothing.any():
+        price = _compromise(book, filled, price, position)
+        margins = book.signs * (book.prices - price)
+        unit_prices = np.where(margins < 0, book.values, price)
+        subsidy = float(-filled[margins < 0] @ book.margins(price)[margins < 0])
+        passed = ((filled < book.quantities) & (margins > 0)).sum()
+        topped_up = ((filled > 0) & (margins < 0)).sum()
+        notes.append(
+            f"With all-or-nothing orders, no price suits everyone. Orders that would like more at this "
+            f"price: {passed:,}. Orders that would lose at it, and so trade at their own limit: {topped_up:,}."
+        )
+    elif supported is None:
+        notes.append(
+            "Orders with no limit ask for more than the other side has, so they share it pro rata, at the limit in "
+            "the book that is worst for them."
+        )
+    payments = book.signs * filled * unit_prices
+    return Clearing(
+        filled, payments, price, supported, best.ceiling, method, status, tuple(notes), (-subsidy, -subsidy)
+    )
+
+
+def _compromise(book: OrderBook, filled: Floats, price: float, position: float) -> float:
+    """Where no price clears: an end of the accepted limits, or `price` moved to lie between them if it can."""
+    dearest_offer = float(book.prices.max(where=(filled > 0) & ~book.buying, initial=-np.inf))
+    cheapest_bid = float(book.prices.min(where=(filled > 0) & book.buying, initial=np.inf))
+    if np.isfinite(end := {0.0: dearest_offer, 1.0: cheapest_bid}.get(position, np.inf)):
+        return end
+    return min(max(price, dearest_offer), cheapest_bid) if dearest_offer <= cheapest_bid else price
 
 
 class McAfee:
@@ -107,14 +128,23 @@ class McAfee:
     def clear(self, book: OrderBook) -> Clearing:
         if book.all_or_nothing.any():
             raise NotApplicableError("McAfee's rule cuts orders pro rata, so it cannot take all-or-nothing ones")
-        crossing = _crossing(book)
-        demand, supply, filled = crossing.demand, crossing.supply, np.zeros(len(book))
-        (whole_bids, bids), (whole_offers, offers) = demand.reached(crossing.volume), supply.reached(crossing.volume)
-        buy_at = sell_at = (supply.key(offers) - demand.key(bids)) / 2
-        last_bid, last_offer = -demand.key(bids - 1), supply.key(offers - 1)
+        crossing = Crossing.of_book(book)
+        demand, supply = crossing.demand, crossing.supply
+        filled = np.zeros(len(book))
+        whole_bids, bids = demand.reached(crossing.volume)
+        whole_offers, offers = supply.reached(crossing.volume)
+        last_bid, next_bid = -demand.key(bids - 1), -demand.key(bids)
+        last_offer, next_offer = supply.key(offers - 1), supply.key(offers)
+        buy_at = sell_at = between(next_bid, next_offer) if np.isfinite([next_bid, next_offer]).all() else np.nan
         reduced = bids > 0 and not ((whole_bids, whole_offers) == (bids, offers) and last_offer <= buy_at <= last_bid)
         if reduced:
-            bids, offers, buy_at, sell_at = bids - 1, offers - 1, last_bid, last_offer
+            if np.isinf([last_bid, last_offer]).any():
+                raise NotApplicableError(
+                    "McAfee's rule takes its prices from the last bid and offer in, and one of them has no limit"
+                )
+            bids -= 1
+            offers -= 1
+            buy_at, sell_at = last_bid, last_offer
         if volume := min(demand.ahead[bids], supply.ahead[offers]):
             for queue, count in ((demand, bids), (supply, offers)):
                 share = 1.0 if queue.reached(volume)[0] >= count else volume / queue.ahead[count]
@@ -125,77 +155,43 @@ class McAfee:
             filled,
             payments,
             buy_at if volume and buy_at == sell_at else None,
-            crossing.price_range(),
+            _equilibrium(book, crossing, filled),
             price_ceiling(book, crossing.price()),
             "McAfee",
             "reduced" if reduced else "optimal",
-            ("A trader with several orders can move McAfee's prices with one of them.",) if shared else (),
+            ("A trader with several orders can move McAfee's prices with one, so the rule is not truthful here.",)
+            if shared
+            else (),
+            budget=(0.0, np.inf),
         )
 
 
 class VCG(Timed):
     """The welfare optimum, where each trader pays what its presence costs the others. It is truthful, at a deficit.
 
-    A trader's payment is spread over its orders in proportion to their fills.
+    What a trader buys from itself is booked at the uniform price. The rest of its payment is spread over its orders on
+    the side on which it trades more, in proportion to their fills.
     """
 
     def clear(self, book: OrderBook) -> Clearing:
-        crossing, deadline = _crossing(book), Deadline(self.time_limit or DEFAULT_SECONDS)
-        best = _proven(best_fills(book, crossing, deadline))
-        filled = best.filled
-        bills = _resolved(book, filled, deadline) if book.all_or_nothing.any() else _sorted(book, crossing, filled)
-        traded = np.bincount(book.owners, filled)[book.owners]
-        payments = bills[book.owners] * np.divide(filled, traded, out=np.zeros(len(book)), where=traded > 0)
-        return Clearing(filled, payments, None, _equilibrium(book, crossing, filled), best.ceiling, "VCG")
+        deadline = Deadline(self.time_limit or DEFAULT_SECONDS)
+        crossing = Crossing.of_book(book)
+        best = best_fills(book, crossing, deadline)
+        uniform = _at_one_price(book, crossing, best, POSITIONS[book.price_rule])
+        bills = externalities(book, crossing, best.filled, deadline) if best.finished else None
+        if bills is None:
+            note = "The time limit passed before VCG's payments were proven, so these trades are at a uniform price."
+            return replace(uniform, status="time_limit", notes=(*uniform.notes, note))
+        payments = _spread(book, best.filled, bills, uniform.price or 0.0)
+        budget = (-np.inf, np.inf if book.all_or_nothing.any() else 0.0)
+        return Clearing(best.filled, payments, None, uniform.price_range, best.ceiling, "VCG", budget=budget)
 
 
-def _proven(best: Optimum) -> Optimum:
-    if not best.finished:
-        raise SolverError("VCG needs proven optima, and the time limit passed first; raise it (--time-limit)")
-    return best
-
-
-def _resolved(book: OrderBook, filled: Floats, deadline: Deadline) -> Floats:
-    """Each trader's payment, by clearing the book again without it."""
-    winners, bills = np.unique(book.owners[filled > 0]), np.bincount(book.owners, book.margins(0) * filled)
-    if len(winners) > MAX_VCG_PROGRAMS:
-        raise TooLargeError(
-            f"with all-or-nothing orders, VCG needs a MIP for each of the {len(winners):,} traders who trade; "
-            f"the limit is {MAX_VCG_PROGRAMS}"
-        )
-    for step in steps("Pricing each trader", len(winners)):
-        sizes = np.where(book.owners == winners[step], 0, book.quantities)
-        rest = OrderBook(book.buying, sizes, book.prices, all_or_nothing=book.all_or_nothing)
-        without = _proven(best_fills(rest, _crossing(rest), deadline)).filled
-        bills[winners[step]] -= book.welfare(filled) - rest.welfare(without)
-    return np.asarray(bills, dtype=float)
-
-
-def _sorted(book: OrderBook, crossing: Crossing, filled: Floats) -> Floats:
-    """Each trader's payment, in one pass.
-
-    Without a net buyer, its units go to the others' best unfilled bids and dearest filled offers. Without a net
-    seller, they come from the others' lowest filled bids and cheapest unfilled offers.
-    """
-    net, spare = np.bincount(book.owners, book.signs * filled), book.quantities - filled
-    order = np.append(crossing.demand.orders, crossing.supply.orders[::-1])
-    order = order[np.argsort(-book.prices[order], kind="stable")]  # Two sorted runs, which merge in linear time.
-    # Nobody needs more than the volume, and a vast order would swamp the running totals.
-    takers = np.minimum(np.where(book.buying, spare, filled), crossing.volume)
-    givers = np.minimum(np.where(book.buying, filled, spare), crossing.volume)
-    return _worth(book, order, takers, np.maximum(net, 0)) - _worth(book, order[::-1], givers, np.maximum(-net, 0))
-
-
-def _worth(book: OrderBook, order: Ints, sizes: Floats, needs: Floats) -> Floats:
-    """For each trader, the value of the first `needs` units along `order`, passing over its own."""
-    order = order[sizes[order] > 0]
-    if not len(order):
-        return np.zeros(len(needs))
-    sizes, prices, owners = sizes[order], book.prices[order], book.owners[order]
-    ahead, value = running_total(sizes), running_total(sizes * prices)
-    own = np.flatnonzero(needs[owners] > 0)
-    own = own[np.argsort(owners[own], kind="stable")]
-    before = running_total(sizes[own])[:-1]
-    own = own[ahead[own] - (before - before[np.searchsorted(owners[own], owners[own])]) < needs[owners[own]]]
-    passed, passed_value = (np.bincount(owners[own], part[own], len(needs)) for part in (sizes, sizes * prices))
-    return np.asarray(np.interp(needs + passed, ahead, value) - passed_value)
+def _spread(book: OrderBook, filled: Floats, bills: Floats, price: float) -> Floats:
+    """Each order's part of its trader's bill."""
+    net = np.bincount(book.owners, book.signs * filled)
+    larger_side = book.buying == (net > 0)[book.owners]
+    with_itself = np.where(larger_side, 0.0, book.signs * filled * price)
+    weights = np.where(larger_side, filled, 0.0)
+    weights /= np.where(weights > 0, np.bincount(book.owners, weights)[book.owners], 1.0)
+    return np.asarray(with_itself + weights * (bills - np.bincount(book.owners, with_itself))[book.owners])

@@ -1,10 +1,12 @@
 """Where the demand and supply of a book cross, found by sorting."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
 from mechopt.formulations.arrays import Bools, Floats, Ints
+from mechopt.formulations.markets.order_book import OrderBook
 
 # As floats, 0.1 + 0.2 exceeds 0.3. Totals as close as this are equal, or a sliver of an order would set the price.
 ROUNDING = 1e-15
@@ -16,6 +18,12 @@ def running_total(amounts: Floats) -> Floats:
     added = np.diff(totals)
     totals[1:] += np.cumsum((totals[:-1] - (totals[1:] - added)) + (amounts - added))
     return totals
+
+
+def between(low: float, high: float, position: float = 0.5) -> float:
+    """`position` of the way from one finite price to another, as decimals: 0.15 lies midway from 0.1 to 0.2."""
+    start, end, share = (Fraction(str(number)) for number in (low, high, position))
+    return float(start + share * (end - start))
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,7 @@ class Queue:
             first, last = (np.searchsorted(self.keys, self.keys[touched - 1], side) for side in ("left", "right"))
             if last > whole:
                 tied = self.quantities[first:last]
-                filled[first:last] = tied * min(1.0, (volume - self.ahead[first]) / tied.sum())
+                filled[first:last] = np.minimum(tied / tied.sum() * (volume - self.ahead[first]), tied)
         return filled
 
 
@@ -71,6 +79,10 @@ class Crossing:
     supply: Queue
     volume: float
     size: int
+
+    @classmethod
+    def of_book(cls, book: OrderBook) -> "Crossing":
+        return cls.of(book.buying, book.quantities, book.prices)
 
     @classmethod
     def of(cls, buying: Bools, quantities: Floats, prices: Floats) -> "Crossing":
@@ -88,14 +100,18 @@ class Crossing:
         return filled
 
     def price_range(self) -> tuple[float, float]:
-        """The prices at which no order would rather trade more or less. An end is infinite if a side is empty."""
+        """The prices at which no order would rather trade more or less. An end that no limit sets is infinite."""
         demand, supply = self.demand, self.supply
         bids_filled, bids_touched = demand.reached(self.volume)
         offers_filled, offers_touched = supply.reached(self.volume)
         low = max(supply.key(offers_touched - 1), -demand.key(bids_filled))
         return low, min(-demand.key(bids_touched - 1), supply.key(offers_filled))
 
-    def price(self) -> float:
-        """The middle of the range, or its finite end."""
-        ends = [end for end in self.price_range() if np.isfinite(end)]
-        return sum(ends) / len(ends) if ends else 0.0
+    def price(self, position: float = 0.5) -> float:
+        """`position` of the way up the range, which ends at the lowest and highest limits in the book."""
+        low, high = self.price_range()
+        if np.isinf(low) or np.isinf(high):
+            limits = np.append(-self.demand.keys, self.supply.keys)
+            limits = limits[np.isfinite(limits)]
+            low, high = np.clip([low, high], limits.min(), limits.max()) if len(limits) else (0.0, 0.0)
+        return between(low, high, position)

@@ -19,4 +19,6 @@ def export(problem: OrderBook, path: PathLike) -> "Exported":
     built, notes = BookModel(problem), ["Orders are numbered from 0."]
     if built.lot != 1:
         notes.append(f"Each fill is a multiple of {built.lot:g}.")
+    if problem.unlimited.any():
+        notes.append("Orders with no limit are bound to trade, and count at the book's highest or lowest limit.")
     return export_program(built.program, path, built.money, notes)

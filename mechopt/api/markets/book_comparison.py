@@ -24,6 +24,7 @@ class BookComparison(Result):
     problem: OrderBook
     solutions: dict[str, BookSolution]
     notes: list[str]
+    status: str
     seconds: float
 
     @property
@@ -34,7 +35,7 @@ class BookComparison(Result):
         return [{"name": name} | {key: getattr(row, key) for key in FIGURES} for name, row in self.solutions.items()]
 
     def to_dict(self) -> dict[str, Any]:
-        head = {"status": self.solutions["exact"].status, "seconds": self.seconds, "upper_bound": self.upper_bound}
+        head = {"status": self.status, "seconds": self.seconds, "upper_bound": self.upper_bound}
         return head | {"rows": self.records(), "notes": self.notes}
 
     def page(self) -> Page:
@@ -46,7 +47,7 @@ class BookComparison(Result):
         rows = [
             [
                 name,
-                row.method,
+                f"{row.method}, unfinished" if row.status == "time_limit" else row.method,
                 *map(cell, (row.volume, row.buyer_price, row.seller_price, row.welfare)),
                 f"{row.gap:.2%}",
                 cell(row.broker_surplus),
@@ -57,7 +58,8 @@ class BookComparison(Result):
         header = ["solver", "rule", "volume", "buyers pay", "sellers get", "welfare", "gap", "broker keeps", "seconds"]
         trade_off = (
             "Prices are means per unit, and welfare takes the orders at their word. A uniform price rewards shading; "
-            "McAfee's rule is truthful but gives up trade; VCG is truthful but needs a subsidy."
+            "McAfee's rule is truthful in price for a trader with one order, but gives up trade; VCG is truthful, but "
+            "may need a subsidy."
         )
         return Page(self.problem.name, summary, header, rows, [*self.notes, trade_off], ["rule"])
 
@@ -71,11 +73,16 @@ class BookComparison(Result):
 def compare(
     problem: OrderBook, *, solvers: dict[str, Any] | None = None, time_limit: float | None = None
 ) -> BookComparison:
-    started, deadline = perf_counter(), Deadline(time_limit)
-    exact, rules = solve(problem, time_limit=time_limit), {"mcafee": "mcafee", "vcg": "vcg"}
+    started = perf_counter()
+    deadline = Deadline(time_limit)
+    exact = solve(problem, time_limit=deadline.limit(0.5))
+    rules = {"mcafee": "mcafee", "vcg": "vcg"}
     if len(problem) <= _MOST_CHECKED_ORDERS and not problem.all_or_nothing.any():
         rules["lp"] = "lp"
     others, notes = outcomes(partial(solve, problem), rules | (solvers or {}), deadline)
     solutions = {"exact": exact} | others
-    notes += dict.fromkeys(note for solution in solutions.values() for note in solution.notes)
-    return BookComparison(problem, solutions, notes, perf_counter() - started)
+    notes += dict.fromkeys(note for solution in solutions.values() for note in solution.remarks())
+    stopped = deadline.passed or any(solution.status == "time_limit" for solution in solutions.values())
+    return BookComparison(
+        problem, solutions, notes, "time_limit" if stopped else exact.status, perf_counter() - started
+    )

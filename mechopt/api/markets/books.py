@@ -9,6 +9,7 @@ import numpy as np
 from mechopt.api.choice import Solvers, with_settings
 from mechopt.formulations.markets.order_book import OrderBook
 from mechopt.report.page import Page, Result, amount
+from mechopt.solvers.markets.book_audit import BookAccounts, audit
 from mechopt.solvers.markets.book_rules import VCG, Clearing, McAfee, UniformPrice
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ _NAMED = {
 SOLVERS = Solvers(_NAMED, (UniformPrice,))
 FIGURES = (
     *("status", "method", "seconds", "price", "price_range", "buyer_price", "seller_price", "volume", "welfare"),
-    *("upper_bound", "gap", "broker_surplus", "max_ir_violation"),
+    *("upper_bound", "gap", "broker_surplus", "max_ir_violation", "welfare_basis"),
 )
 
 _MOST_SHOWN = 20
@@ -38,32 +39,26 @@ def cell(value: float | None) -> str:
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class BookSolution(Result, Clearing):
-    """What each order trades and pays. `buyer_price` and `seller_price` are means over the units traded."""
+class BookSolution(Result, Clearing, BookAccounts):
+    """What each order trades and pays, and the audit of that."""
 
     problem: OrderBook
     seconds: float
-    volume: float
-    welfare: float
-    buyer_price: float | None
-    seller_price: float | None
-    broker_surplus: float
-    max_ir_violation: float
 
     @property
     def upper_bound(self) -> float:
         return self.ceiling
 
     @property
-    def gap(self) -> float:
-        """The share of the optimal welfare that is lost, at most."""
-        return _rounded(self.ceiling - self.welfare, self.ceiling) / (self.ceiling or 1.0)
+    def welfare_basis(self) -> str:
+        """Orders with no limit may gain any amount more than `welfare` counts."""
+        return "lower bound" if self.problem.unlimited.any() else "exact"
 
     def to_dict(self) -> dict[str, Any]:
         found = {name: getattr(self, name) for name in FIGURES}
         if len(self.problem) <= _MOST_IN_JSON:
             found |= {"filled": self.filled.tolist(), "payments": self.payments.tolist()}
-        return found | {"notes": list(self.notes)}
+        return found | {"notes": self.remarks()}
 
     def to_dataframe(self) -> "pd.DataFrame":
         """A row for each order, in the book's order."""
@@ -74,7 +69,11 @@ class BookSolution(Result, Clearing):
         if book.trader_names is not None:
             columns["trader"] = pd.Series(book.trader_names).to_numpy()[book.owners]
         columns["side"] = pd.Categorical.from_codes(book.buying.astype(int), pd.Index(["sell", "buy"]))
-        orders = {"quantity": book.quantities, "price": book.prices, "filled": self.filled}
+        orders = {
+            "quantity": book.quantities,
+            "price": np.where(book.unlimited, np.nan, book.prices),
+            "filled": self.filled,
+        }
         return pd.DataFrame(columns | orders | {"payment": self.payments + 0.0})
 
     def records(self) -> list[dict[str, Any]]:
@@ -91,7 +90,24 @@ class BookSolution(Result, Clearing):
 
     def basis(self) -> str:
         """What `upper_bound` is."""
-        return "proven ceiling" if self.status == "time_limit" else "exact optimum"
+        basis = "proven ceiling" if self.status == "time_limit" else "exact optimum"
+        return f"{basis} on the stated limits" if self.problem.unlimited.any() else basis
+
+    def remarks(self) -> list[str]:
+        book = self.problem
+        notes = list(self.notes)
+        if book.unlimited.any():
+            notes.append(
+                f"An order with no limit does not say what it gains, so welfare is a lower bound: it counts such a bid "
+                f"at {cell(book.values.max())} and such an offer at {cell(book.values.min())}, the book's highest and "
+                "lowest limits."
+            )
+        if book.trader_names is not None and (both := book.on_both_sides.sum()):
+            notes.append(
+                f"Traders on both sides: {both:,}. What one buys from itself counts in the volume, and under VCG it is "
+                "booked at the uniform price."
+            )
+        return notes
 
     def page(self) -> Page:
         book = self.problem
@@ -103,13 +119,15 @@ class BookSolution(Result, Clearing):
             prices = f"buyers pay {cell(self.buyer_price)} and sellers get {cell(self.seller_price)} on average"
             outcome = f"{cell(self.volume)} traded; {prices}"
         best = f"{self.basis()} {cell(self.ceiling)}" if self.gap else self.basis()
+        at_least = "at least " if book.unlimited.any() else ""
         summary = [
             book.describe(),
             f"{self.method}: {self.status.replace('_', ' ')} after {self.seconds:.2f} s",
             f"{outcome}. {self.clearing_prices()}",
-            f"Welfare {cell(self.welfare)} ({best}). The broker keeps {cell(self.broker_surplus)}.",
+            f"Welfare {at_least}{cell(self.welfare)} ({best}). The broker keeps {cell(self.broker_surplus)}.",
         ]
-        shown, notes = np.arange(len(book)), list(self.notes)
+        shown = np.arange(len(book))
+        notes = self.remarks()
         if len(book) > _MOST_SHOWN:
             ends = [end for end in self.price_range or (self.buyer_price or 0.0,) if np.isfinite(end)]
             shown = np.argpartition(np.abs(book.prices - np.mean(ends or 0.0)), _MOST_SHOWN)[:_MOST_SHOWN]
@@ -125,7 +143,10 @@ class BookSolution(Result, Clearing):
         return [
             f"{order + 1} {trader}".strip(),
             f"{side}, all or nothing" if book.all_or_nothing[order] else side,
-            *(cell(column[order]) for column in (book.quantities, book.prices, self.filled, self.payments)),
+            cell(book.quantities[order]),
+            "none" if book.unlimited[order] else cell(book.prices[order]),
+            cell(self.filled[order]),
+            cell(self.payments[order]),
         ]
 
     def figures(self) -> dict[str, "Figure"]:
@@ -134,27 +155,8 @@ class BookSolution(Result, Clearing):
         return {"curves": curves(self.problem, self.volume, self.price)}
 
 
-def _rounded(difference: float, size: float) -> float:
-    """Zero for a difference that is only the rounding of sums of this size."""
-    return 0.0 if abs(difference) <= 1e-12 * abs(size) else float(difference)
-
-
 def solve(problem: OrderBook, solver: Any = None, *, time_limit: float | None = None) -> BookSolution:
     started = perf_counter()
     clearing = with_settings(_NAMED.get(solver or "exact", solver), time_limit=time_limit).clear(problem)
-    filled, payments, seconds = clearing.filled, clearing.payments, perf_counter() - started
-    buying, selling = problem.buying, ~problem.buying
-    volume, paid, received = (float(part.sum()) for part in (filled * buying, payments * buying, -payments * selling))
-    turnover = float(np.abs(payments).sum())
-    losses = np.bincount(problem.owners, payments - filled * problem.margins(0))
-    return BookSolution(
-        **vars(clearing),
-        problem=problem,
-        seconds=seconds,
-        volume=volume,
-        welfare=problem.welfare(filled),
-        buyer_price=paid / volume if volume else None,
-        seller_price=received / volume if volume else None,
-        broker_surplus=_rounded(paid - received, turnover),
-        max_ir_violation=_rounded(losses.max(initial=0), turnover),
-    )
+    seconds = perf_counter() - started
+    return BookSolution(**vars(clearing), **vars(audit(problem, clearing)), problem=problem, seconds=seconds)

@@ -1,37 +1,43 @@
 """Order-book files: the orders themselves, or a table of them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from mechopt.files.schema import ProblemSchema, Schema, TextSchema, parsed
-from mechopt.formulations.arrays import Bools, amounts
+from mechopt.formulations.arrays import Bools, Floats, amounts
 from mechopt.formulations.errors import InputError, located
-from mechopt.formulations.markets.order_book import OrderBook
+from mechopt.formulations.markets.order_book import OrderBook, OrderSide, PriceRule
 
 if TYPE_CHECKING:
     from mechopt.files.tables import Table
 
 _BUY, _SELL = ("buy", "b", "bid", "buyer", "demand"), ("sell", "s", "offer", "ask", "seller", "supply")
 _YES, _NO = ("yes", "y", "true", "1", "1.0", "x"), ("no", "n", "false", "0", "0.0", "")
+_NO_LIMIT = r"market|mkt|at market|no limit|unlimited"
 
 
-class _ListsTable(ProblemSchema):
+class _BookTable(ProblemSchema):
+    price_rule: PriceRule = "middle"
+
+
+class _ListsTable(_BookTable):
     bids: list[dict[str, Any]] = []
     offers: list[dict[str, Any]] = []
 
 
 class _OrderTable(Schema):
     quantity: float
-    price: float
+    price: float | Literal["market"] = "market"
     trader: str | None = None
     all_or_nothing: bool = False
 
 
-class _FileTable(ProblemSchema, TextSchema):
+class _FileTable(_BookTable, TextSchema):
     file: str
-    side: str = "side"
+    side: str | None = None
+    negative: OrderSide | None = None
     quantity: str = "quantity"
     price: str = "price"
     trader: str | None = None
@@ -58,7 +64,8 @@ def read(document: dict[str, Any], path: Path) -> OrderBook:
     return OrderBook(
         np.arange(len(orders)) < len(table.bids),
         [order.quantity for order in orders],
-        [order.price for order in orders],
+        [None if order.price == "market" else order.price for order in orders],
+        price_rule=table.price_rule,
         all_or_nothing=[order.all_or_nothing for order in orders],
         traders=named if any(named) else None,
         name=table.name or path.stem,
@@ -68,36 +75,77 @@ def read(document: dict[str, Any], path: Path) -> OrderBook:
 def _from_table(table: _FileTable, path: Path) -> OrderBook:
     from mechopt.files.tables import read_table
 
-    named = filter(None, (table.trader, table.all_or_nothing))
+    named = filter(None, (table.side, table.trader, table.all_or_nothing))
     sheet = read_table(
         path.parent / table.file,
-        [table.side, table.quantity, table.price, *named, *table.where],
-        optional=["trader", "all_or_nothing"],
-        decimal=table.decimal,
-        encoding=table.encoding,
+        [table.quantity, table.price, *named, *table.where],
+        optional=["side", "trader", "all_or_nothing"],
         only=True,
+        **table.table_settings,
     )
     sheet = sheet.where(table.where)
-    trader, whole = table.trader or sheet.find("trader"), table.all_or_nothing or sheet.find("all_or_nothing")
+    trader = table.trader or sheet.find("trader")
+    whole = table.all_or_nothing or sheet.find("all_or_nothing")
+    quantities, prices = _numbers(sheet, table)
+    buying = _buying(sheet, table, quantities)
+    return OrderBook(
+        buying,
+        np.abs(quantities),
+        np.where(np.isnan(prices), np.where(buying, np.inf, -np.inf), prices),
+        price_rule=table.price_rule,
+        all_or_nothing=_either(sheet, whole, _YES, _NO, "is neither yes nor no") if whole else False,
+        traders=sheet.text(trader) if trader else None,
+        name=table.name or path.stem,
+    )
+
+
+def _numbers(sheet: "Table", table: _FileTable) -> tuple[Floats, Floats]:
+    """Quantities, and prices that are NaN for an order with no limit."""
     # Both columns are read at once, so that either can settle the decimal mark for the other.
-    quantities, prices = sheet.numbers([table.quantity, table.price], signed=True).T
-    if (quantities < 0).any():
-        raise sheet.error(int(quantities.argmin()), table.quantity, "is negative; the side says who sells")
-    buy, sell = _words("buy", table.buy, _BUY), _words("sell", table.sell, _SELL)
+    columns = [table.quantity, table.price]
+    try:
+        quantities, prices = sheet.numbers(columns, signed=True).T
+    except InputError:
+        sheet = sheet.blanking(table.price, _NO_LIMIT)
+        quantities, prices = sheet.numbers(columns, signed=True, blanks=True).T
+        if (missing := np.isnan(quantities)).any():
+            raise sheet.error(int(missing.argmax()), table.quantity, "is not a number") from None
+        # "NA" stands for a number that was lost, which is not the same as no limit.
+        if (lost := np.isnan(prices) & (sheet.text(table.price) != "")).any():
+            raise sheet.error(int(lost.argmax()), table.price, 'is not a number; no limit is "market"') from None
+        if np.isnan(prices).all():
+            raise InputError(f"{sheet.error(0, table.price, '')}, and no order has a limit to set a price") from None
+    return quantities, prices
+
+
+def _buying(sheet: "Table", table: _FileTable, quantities: Floats) -> Bools:
+    """From the side's column or the quantity's sign, which must agree if there are both."""
+    side = table.side or sheet.find("side")
+    signed = 'set negative = "buy" or "sell" if the sign gives the side'
+    if table.negative is None:
+        if side is None:
+            raise InputError(f"{sheet.path}: no column is named 'side'; name it with side = \"...\", or {signed}")
+        if (quantities < 0).any():
+            raise sheet.error(int(quantities.argmin()), table.quantity, f"is negative; {signed}")
+        return _labelled(sheet, table, side)
+    buying = np.asarray((quantities < 0) == (table.negative == "buy"))
+    if side is not None and (clash := (buying != _labelled(sheet, table, side)) & (quantities != 0)).any():
+        raise sheet.error(
+            int(clash.argmax()), side, f'is not the side that negative = "{table.negative}" gives this row'
+        )
+    return buying
+
+
+def _labelled(sheet: "Table", table: _FileTable, side: str) -> Bools:
+    buy = _words("buy", table.buy, _BUY)
+    sell = _words("sell", table.sell, _SELL)
     # A label that the user gives to one side leaves the other side's defaults.
     buy = buy if table.buy is not None else tuple(word for word in buy if word not in sell)
     sell = sell if table.sell is not None else tuple(word for word in sell if word not in buy)
     if both := set(buy) & set(sell):
         raise InputError(f"{both.pop()!r} is a label of both buy and sell")
-    sides = f'is neither a buy ({", ".join(buy)}) nor a sell ({", ".join(sell)}); set buy = "..." and sell = "..."'
-    return OrderBook(
-        _either(sheet, table.side, buy, sell, sides),
-        quantities,
-        prices,
-        all_or_nothing=_either(sheet, whole, _YES, _NO, "is neither yes nor no") if whole else False,
-        traders=sheet.text(trader) if trader else None,
-        name=table.name or path.stem,
-    )
+    fault = f'is neither a buy ({", ".join(buy)}) nor a sell ({", ".join(sell)}); set buy = "..." and sell = "..."'
+    return _either(sheet, side, buy, sell, fault)
 
 
 def _words(key: str, given: Any, default: tuple[str, ...]) -> tuple[str, ...]:
