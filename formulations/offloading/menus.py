@@ -25,7 +25,8 @@ class SequentialMenus(OffloadingMechanism):
     None of this depends on the requester's own report, so its choice is truthful.
 
     With `first`, that auction comes first, for the requesters whose budgets cannot bind. No menu then undercuts its
-    reserves, and it would have sold any leftover at the reserve, so nobody gains by pleading a small budget.
+    reserves, and it would have sold any leftover at the reserve, so nobody gains by pleading a small budget. Claiming a
+    large one would gain, so a budget that can bind must then be public or verified.
     """
 
     styles: tuple[str, ...]
@@ -37,7 +38,8 @@ class SequentialMenus(OffloadingMechanism):
 
     @property
     def width(self) -> int:
-        return max(self.bidders * self.items, 0 if self.first is None else self.first.width)
+        # Each requester's turn has a fixed cost, so a large market still takes many rounds at a time.
+        return max(min(self.bidders * self.items, 1 << 12), 0 if self.first is None else self.first.width)
 
     def assign(self, bids: Floats, budgets: Floats, tasks: Floats) -> tuple[Floats, Floats]:
         allocation: Floats
@@ -116,12 +118,45 @@ def _single(gains: Floats, prices: Floats, budget: Floats, left: Floats, cap: Fl
     return _best_one(np.minimum(left, _affordable(budget, prices, cap)), gains)
 
 
-def _bundle(gains: Floats, prices: Floats, budget: Floats, left: Floats, cap: Floats) -> Floats:
-    """Any chances of several executors, up to a total that the budget covers at the highest price on sale."""
-    total = _affordable(budget, np.maximum((prices * (left > 0)).max(0), _TINY), cap)
+def _best_first(gains: Floats, left: Floats, total: Floats) -> Floats:
+    """Chances of the executors in order of gain, up to a `total`."""
     shares, wanted = np.zeros(left.shape), left * (gains > 0)
     while (step := _best_one((wanted > 0) * 1.0, gains) * np.minimum(wanted, total)).any():
         shares, total, wanted = shares + step, np.maximum(total - step.sum(0), 0.0), wanted * (step == 0)
+    return shares
+
+
+def _bundle(gains: Floats, prices: Floats, budget: Floats, left: Floats, cap: Floats) -> Floats:
+    """Any chances of several executors, up to a total that the budget covers at the highest price on sale.
+
+    A larger claim would raise that total, so this is for public or verified budgets.
+    """
+    return _best_first(gains, left, _affordable(budget, np.maximum((prices * (left > 0)).max(0), _TINY), cap))
+
+
+def _basket(gains: Floats, prices: Floats, budget: Floats, left: Floats, cap: Floats) -> Floats:
+    """Any chances of several executors that the budget covers.
+
+    The best is a mixture of two lotteries, one too dear and one not, that are both best at some charge on each unit
+    of money. Each step charges the rate at which the two tie, and a lottery that then beats them replaces one.
+    """
+    shares = _best_first(gains, left, cap)
+    rounds = np.flatnonzero((shares * prices).sum(0) > budget)
+    dear = shares[:, rounds]
+    cheap = np.zeros(dear.shape)
+    while len(rounds):
+        gain, price, money = (part[..., rounds] for part in (gains, prices, budget))
+        extra_cost = np.maximum(((dear - cheap) * price).sum(0), _TINY)
+        spare = money - (cheap * price).sum(0)
+        shares[:, rounds] = cheap + (dear - cheap) * (spare / extra_cost).clip(0, 1)
+        charged = gain - price * ((dear - cheap) * gain).sum(0) / extra_cost
+        rival = _best_first(charged, left[:, rounds], cap[rounds])
+        advantage = (rival * charged).sum(0) - np.maximum((cheap * charged).sum(0), (dear * charged).sum(0))
+        better = advantage > 1e-12 * (rival * gain).sum(0)
+        affordable = (rival * price).sum(0) <= money
+        dear = np.where(affordable, dear, rival)[:, better]
+        cheap = np.where(affordable, rival, cheap)[:, better]
+        rounds = rounds[better]
     return shares
 
 
@@ -132,4 +167,10 @@ def _blind(gains: Floats, prices: Floats, budget: Floats, left: Floats, cap: Flo
     return np.asarray(np.minimum(left, odds * total))
 
 
-STYLES: dict[str, Callable[..., Floats]] = {"whole": _whole, "single": _single, "bundle": _bundle, "blind": _blind}
+STYLES: dict[str, Callable[..., Floats]] = {
+    "whole": _whole,
+    "single": _single,
+    "bundle": _bundle,
+    "basket": _basket,
+    "blind": _blind,
+}

@@ -5,7 +5,7 @@ import numpy as np
 from mechopt.formulations.arrays import Bools, Floats
 from mechopt.formulations.offloading.tasks import FREQUENCY, SIZE
 
-_TIE_BREAK = 1e-8
+TIE_BREAK = 1e-8
 
 
 def task_features(tasks: Floats, is_open: Bools) -> Floats:
@@ -25,4 +25,4 @@ def settled(prices: Floats, costs: Floats, ladder: Floats) -> Floats:
     if not len(ladder):
         return prices
     rungs = np.maximum(ladder.take(np.searchsorted(ladder, prices), mode="clip"), prices)
-    return np.asarray(rungs - _TIE_BREAK * (rungs - 0.75 * costs - 0.25 * prices))
+    return np.asarray(rungs - TIE_BREAK * (rungs - 0.75 * costs - 0.25 * prices))

@@ -23,6 +23,7 @@ KINDS = {
     "assignment": "mechopt.formulations.mechanisms.assignment:AssignmentAuction",
     "lottery-menus": "mechopt.formulations.mechanisms.menus:LotteryMenus",
     "neural": "mechopt.formulations.mechanisms.neural:NeuralAuction",
+    "offloading-ascending": "mechopt.formulations.offloading.ascending:AscendingAuction",
     "offloading-maximiser": "mechopt.formulations.offloading.maximiser:AssignmentMaximiser",
     "offloading-menus": "mechopt.formulations.offloading.menus:SequentialMenus",
     "offloading-network": "mechopt.formulations.offloading.network:OffloadingNetwork",

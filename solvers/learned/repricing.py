@@ -6,6 +6,7 @@ from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles
 from mechopt.formulations.mechanisms.base import Mechanism
 from mechopt.formulations.offloading.table import tabulated
+from mechopt.solvers.audit.budgets import affordable
 from mechopt.solvers.audit.oracle import Oracle
 
 MAX_LIES = 20_000_000
@@ -19,7 +20,8 @@ def repriceable(problem: Auction) -> bool:
 def reprice(problem: Auction, truthful: Mechanism) -> Mechanism:
     """Keep the allocation, and leave each type the least utility that stops it lying: a longest path between types.
 
-    A truthful rule has no cycle of positive length, so Bellman and Ford's iteration ends.
+    A truthful rule has no cycle of positive length, so Bellman and Ford's iteration ends. No payment falls, so
+    a larger budget can only be claimed where the true one covers the payment that `truthful` asks for it.
     """
     index = ProfileIndex.of(problem)
     profiles = listed_profiles(problem, index.profiles())
@@ -31,11 +33,17 @@ def reprice(problem: Auction, truthful: Mechanism) -> Mechanism:
         own = worth[rows, bidder]
         # What type t gains over type s from s's allocation: (t, s, contexts).
         rents = np.tensordot(types.values, allocation[rows, bidder], (1, 2)) - own
-        rents[~types.may_report(*np.indices(rents.shape[:2]))] = -np.inf
+        paid = payments[rows, bidder]
+        pairs = np.indices(rents.shape[:2])
+        allowed = types.may_report(*pairs)[..., None]
+        if not problem.verified_budgets:
+            payable = affordable(paid, types.budgets[:, None, None], types.budgets[:, None], tolerance=0.0)
+            allowed = allowed | (types.same_task(*pairs)[..., None] & payable)
+        rents = np.where(allowed, rents, -np.inf)
         utility = np.maximum(own - types.budgets[:, None], 0)
         for _ in range(len(types)):
             utility, before = np.maximum(utility, (rents + utility).max(1)), utility
             if (utility - before).max() <= 1e-13 * problem.value_scale:
                 break
-        payments[rows, bidder] = np.clip(own - utility, 0, types.budgets[:, None])
+        payments[rows, bidder] = np.clip(own - utility, paid, types.budgets[:, None])
     return tabulated(problem, index, allocation, payments)

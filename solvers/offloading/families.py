@@ -1,5 +1,6 @@
 """Truthful offloading mechanisms as functions of a few named parameters, all zero at a plain starting point."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,11 +9,12 @@ import numpy as np
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.sampling import Profiles
 from mechopt.formulations.auction.symmetry import alike_bidders, alike_items, class_of
+from mechopt.formulations.offloading.ascending import AscendingAuction
 from mechopt.formulations.offloading.matching import MAX_SUBSET_REQUESTERS
 from mechopt.formulations.offloading.maximiser import AssignmentMaximiser, highest_values
 from mechopt.formulations.offloading.mechanism import OffloadingMechanism
 from mechopt.formulations.offloading.menus import SequentialMenus
-from mechopt.formulations.offloading.pricing import task_features
+from mechopt.formulations.offloading.pricing import TIE_BREAK, task_features
 from mechopt.formulations.offloading.problem import Offloading
 from mechopt.formulations.offloading.tasks import FREQUENCY
 from mechopt.formulations.priors.finite import Finite
@@ -20,6 +22,26 @@ from mechopt.formulations.priors.finite import Finite
 Parameters = dict[str, Floats]
 
 _MOST_RUNGS, _MOST_PAIRS = 64, 24
+_FEE_LEVELS = 8  # Three times as many earn under 0.2% more, and train twice as slowly.
+
+
+def can_overstate(problem: Offloading) -> bool:
+    """Whether a requester may claim a larger budget than one that can bind. A sample does not show that none can."""
+    pairs = zip(problem.bidders, highest_values(problem), strict=True)
+    binding = (b.private_budget is not None and (problem.sampled or b.lowest_budget < top) for b, top in pairs)
+    return not problem.verified_budgets and any(binding)
+
+
+def _quantiles(problem: Offloading, sample: Profiles) -> Floats:
+    """(requesters, executors, 65), closer together at the top. Values that have the same prior are pooled."""
+    places = defaultdict(list)
+    for place, prior in enumerate(prior for bidder in problem.bidders for prior in bidder.marginals):
+        places[prior].append(place)
+    values = sample.values.reshape(len(sample), -1)
+    ranked = np.empty((values.shape[1], 65))
+    for alike in places.values():
+        ranked[alike] = np.quantile(values[:, alike], 1 - np.linspace(1, 0.03, 65) ** 2, method="lower")
+    return ranked.reshape(*problem.shape, -1)
 
 
 class Market:
@@ -39,11 +61,8 @@ class Market:
         self.frequencies = np.sort(sample.tasks[..., FREQUENCY], axis=None)
 
         # A first price is one quantile of the pair's own values: the best for requesters with no rivals.
-        self.ranked = np.empty((*problem.shape, 65))
-        for requester, executor in np.ndindex(self.kinds):
-            pair = np.outer(self.requester_kind == requester, self.executor_kind == executor)
-            self.ranked[pair] = np.quantile(sample.values[:, pair], 1 - np.linspace(1, 0.03, 65) ** 2, method="lower")
-        few, margins = slice(max(64, (1 << 17) // sample.values[0].size)), []
+        self.ranked = _quantiles(problem, sample)
+        few, margins = slice(max(2, (1 << 17) // sample.values[0].size)), []
         for prices in np.moveaxis(self.ranked, 2, 0):
             gains = np.where(is_open[few] & (prices > costs[few]), sample.values[few] - prices, -np.inf)
             margin = np.take_along_axis(prices - costs[few], gains.argmax(2)[..., None], 2)[..., 0]
@@ -89,23 +108,31 @@ class Market:
 
 @dataclass(frozen=True)
 class Family:
-    """An auction if `auction`, then menus with offers of `styles`. `laddered` prices stand on the declared values."""
+    """An auction if `auction`, then menus with offers of `styles`. `laddered` prices stand on the declared values.
+
+    The auction is the affine maximiser, unless it is `ascending`, which takes no menus after it.
+    """
 
     auction: bool
     styles: tuple[str, ...] = ()
     laddered: bool = False
+    ascending: bool = False
 
     @property
     def method(self) -> str:
         menus = "posted prices" if self.styles == ("whole",) else "sequential menus of lotteries"
-        return ", then ".join(["affine maximiser over assignments"] * self.auction + [menus] * bool(self.styles))
+        auction = "ascending auction" if self.ascending else "affine maximiser over assignments"
+        return ", then ".join([auction] * self.auction + [menus] * bool(self.styles))
 
     def start(self, market: Market) -> Parameters:
         problem, parameters = market.problem, market.price_parameters("shared", detailed=True)
         if self.auction and market.kinds[0] > 1:
             parameters["weights"] = np.zeros(market.kinds[0])
-        if self.auction and len(problem.bidders) > MAX_SUBSET_REQUESTERS and problem.capacity_binds:
+        slotted = self.ascending or len(problem.bidders) > MAX_SUBSET_REQUESTERS
+        if self.auction and slotted and problem.capacity_binds:
             parameters["largest task"] = np.zeros(())
+        if self.ascending:
+            parameters["highest fee"] = np.zeros(())
         if self.styles:
             offers = len(self.styles)
             parameters["scarcity"] = np.zeros((offers, 4))
@@ -119,14 +146,19 @@ class Family:
         first = None
         if self.auction:
             admitted = (1 + np.tanh(5 * parameters.get("largest task", 9.0))) / 2 * (len(market.frequencies) - 1)
-            first = AssignmentMaximiser.of(
-                problem,
-                coefficients=market.coefficients(parameters, "shared"),
-                ladder=ladder,
-                weights=np.exp(3 * parameters.get("weights", np.zeros(1)))[market.requester_kind],
-                largest_task=float(market.frequencies[int(admitted)]),
-                tops=highest_values(problem),
-            )
+            shared = {
+                "coefficients": market.coefficients(parameters, "shared"),
+                "ladder": ladder,
+                "weights": np.exp(3 * parameters.get("weights", np.zeros(1)))[market.requester_kind],
+                "largest_task": float(market.frequencies[int(admitted)]),
+            }
+            if self.ascending:
+                # On the ladder a buyer gains only the hair that breaks ties, so the fees must be as fine.
+                highest = (
+                    0.3 * market.spread * np.exp(4 * parameters["highest fee"]) * (TIE_BREAK if self.laddered else 1)
+                )
+                return AscendingAuction.of(problem, fees=np.linspace(0, highest, _FEE_LEVELS), **shared)
+            first = AssignmentMaximiser.of(problem, tops=highest_values(problem), **shared)
             if not self.styles:
                 return first
         offers = range(len(self.styles))

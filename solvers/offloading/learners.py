@@ -11,14 +11,14 @@ from mechopt.solvers.base import Deadline, Design
 from mechopt.solvers.learned.refitting import refittable
 from mechopt.solvers.learned.settings import TruthfulFamily
 from mechopt.solvers.offloading.evolution import Tournament
-from mechopt.solvers.offloading.families import Family
+from mechopt.solvers.offloading.families import Family, can_overstate
 
 _MOST_BIDS_FOR_RICH_MENUS = 400
 
 
 @dataclass(frozen=True, kw_only=True)
 class OffloadingFamilies(TruthfulFamily):
-    """Trains the affine maximiser and the menus against each other. They need no torch, and run on the CPU."""
+    """Trains the auctions and the menus against each other. They need no torch, and run on the CPU."""
 
     objective: Objective = "revenue"
     deterministic: bool = False
@@ -38,25 +38,31 @@ class OffloadingFamilies(TruthfulFamily):
         )
 
     def families(self, problem: Offloading) -> list[Family]:
-        families = [] if self.deterministic and problem.budgets_bind else [Family(auction=True)]
+        overstated = can_overstate(problem)
+        families = []
+        if (problem.budgets_bind or overstated) and not self.deterministic:
+            families.append(Family(auction=True, ascending=True))
+        if not overstated and not (problem.budgets_bind and self.deterministic):
+            families.append(Family(auction=True))
         menus: list[tuple[str, ...]] = [("whole",)] if self.deterministic else [("single",)]
         if not self.deterministic and len(problem.bidders) * problem.items <= _MOST_BIDS_FOR_RICH_MENUS:
-            menus = [("bundle",), ("single",), ("bundle", "single", "blind")]
+            several = "basket" if problem.private_budgets and not problem.verified_budgets else "bundle"
+            menus = [(several,), ("single",), (several, "single", "blind")]
         richest = [b.lowest_budget if b.private_budget is None else b.private_budget.highest for b in problem.bidders]
-        if problem.budgets_bind and (richest >= highest_values(problem)).any():
+        if problem.budgets_bind and not overstated and (richest >= highest_values(problem)).any():
             families += [Family(auction=True, styles=styles) for styles in menus[:2]]
         return families + [Family(auction=False, styles=styles) for styles in menus]
 
 
 class OffloadingAffine(OffloadingFamilies):
-    """An affine maximiser over assignments, with reserves that depend on the task."""
+    """An affine maximiser over assignments, or under budgets an ascending auction. Reserves depend on the task."""
 
     def families(self, problem: Offloading) -> list[Family]:
         return [family for family in super().families(problem) if not family.styles]
 
 
 class OffloadingMenus(OffloadingFamilies):
-    """Menus of lotteries for one requester after another, after an auction among those whose budgets cannot bind."""
+    """Menus of lotteries for one requester after another. Where budgets are known, an auction may come first."""
 
     def families(self, problem: Offloading) -> list[Family]:
         return [family for family in super().families(problem) if family.styles]

@@ -23,6 +23,7 @@ from mechopt.solvers.training import Workbench, to_numpy
 
 _MULTIPLIER_PERIOD, _PENALTY_PERIOD = 50, 1000
 _ASCENTS = 3
+_UNAFFORDABLE = -1e30
 
 
 def train(problem: Offloading, settings: OffloadingNet, bench: Workbench) -> Design:
@@ -77,6 +78,7 @@ def _curves(plan: Lagrangian, history: Floats, requesters: int, unit: float) -> 
 class _Trainer:
     def __init__(self, problem: Offloading, settings: OffloadingNet, bench: Workbench) -> None:
         self.settings, self.bench, self.unit = settings, bench, problem.value_scale
+        self.verified_budgets = problem.verified_budgets
         (requesters, self.executors), width = problem.shape, settings.width
         pool = Sampler(problem).plain(settings.samples - settings.samples % settings.batch, bench.rng)
         self.largest_budget = float(pool.budgets[np.isfinite(pool.budgets)].max(initial=0.0))
@@ -113,14 +115,17 @@ class _Trainer:
         self.layers += [bench.random(width, requesters, scale=0.1 / width), bench.parameter(np.full(requesters, 0.2))]
 
     def utilities(self, rows: slice, layers: list[Tensor], reports: Tensor) -> Tensor:
-        """Each requester's utility (tries, rounds, requesters) if it alone sends its part of `reports`."""
+        """Each requester's utility (tries, rounds, requesters) if it alone sends its part of `reports`.
+
+        A larger budget is worth nothing to claim where it leads to a payment above the true one.
+        """
         told = one_liar_each(self.inputs[rows], reports)
         is_open = self.is_open[rows].repeat(told.shape[0] * told.shape[1], 1, 1)
         allocation, payments = network_outcome(torch, layers, told.flatten(0, 2), is_open)
-        utility: Tensor = (allocation.view(*told.shape[:4], -1) * self.values[rows]).sum(4) - payments.view(
-            told.shape[:4]
-        )
-        return utility.diagonal(dim1=1, dim2=3)
+        worth = (allocation.view(*told.shape[:4], -1) * self.values[rows]).sum(4).diagonal(dim1=1, dim2=3)
+        paid = payments.view(told.shape[:4]).diagonal(dim1=1, dim2=3)
+        overstated = reports[..., self.executors] > self.inputs[rows, :, self.executors]
+        return torch.where(overstated & (paid > self.budgets[rows]), _UNAFFORDABLE, worth - paid)
 
     def best_lies(self, step: int, rows: slice) -> Tensor:
         settings, truths = self.settings, self.inputs[rows]
@@ -131,9 +136,12 @@ class _Trainer:
             odds = rng.dirichlet([1, 1, 1, 0.5], settings.lies).cumsum(1).T[:3, :, None, None, None]
             picks = self.bench.indices((rng.random(reports.shape) > odds).sum(0, keepdims=True))
             reports = torch.cat([self.remembered[None, rows], choices.gather(0, picks)[0]])
-        # The task is public, and a budget cannot be overstated.
+        # The task is public, and a verified budget cannot be overstated.
+        last_free = self.executors - 1 if self.verified_budgets else self.executors
         low = torch.where(self.columns > self.executors, truths, self.extremes.min)
-        high = torch.where(self.columns >= self.executors, truths, self.extremes.max)
+        high = torch.where(self.columns > last_free, truths, self.extremes.max)
+        # Half of the tries keep within the true budget, in case no larger one can be paid for.
+        reports[1::2, ..., self.executors].clamp_(max=truths[..., self.executors])
         worth = partial(self.utilities, rows, [layer.detach() for layer in self.layers])
         ascents = _ASCENTS * (settings.search_lies and bool(self.strides.any()))
         self.remembered[rows] = best_lies(worth, reports.clamp(low, high), ascents, self.strides, low, high)

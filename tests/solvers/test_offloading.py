@@ -19,11 +19,14 @@ from tests.support.offloading import ENERGY, Small, assignments, edge, fits, opt
 TWO = mo.Finite([0.5, 1.0])
 TASKS = {"frequency_ghz": mo.uniform(0.4, 1.44), "task_mb": mo.uniform(10, 30)}
 FAMILIES = [
+    Family(True, ascending=True),
+    Family(False, ("basket", "single", "blind")),
     Family(True),
     Family(True, ("single", "blind")),
     Family(False, ("bundle", "single", "blind")),
     Family(True, ("whole",)),
 ]
+FOR_ANY_BUDGET = FAMILIES[:2]
 
 
 def perturbed(problem, family, seed):
@@ -36,7 +39,7 @@ def perturbed(problem, family, seed):
 @pytest.mark.parametrize("seed", [seed for seed in range(18) if seed not in (2, 7, 13, 15)])  # Those are slow.
 def test_the_folded_lp_matches_lotteries_over_whole_assignments(seed):
     small = random_small(seed)
-    solution = mo.solve(problem := small.problem())
+    solution = mo.solve(problem := small.problem(verified=True))
     assert solution.revenue == pytest.approx(optimum(small), abs=1e-7)
     result = mo.assert_no_violation(problem, solution.mechanism)
     assert result.exhaustive
@@ -90,7 +93,7 @@ def test_vcg_on_the_mip_matches_brute_force_and_the_vcg_mechanism(seed):
 @pytest.mark.parametrize("family", FAMILIES, ids=str)
 @pytest.mark.parametrize("seed", range(5))
 def test_every_family_is_truthful_and_feasible_on_every_profile(family, seed):
-    problem = random_small(seed + 20).problem()
+    problem = random_small(seed + 20).problem(verified=family not in FOR_ANY_BUDGET)
     assert mo.assert_no_violation(problem, perturbed(problem, family, seed)).exhaustive
 
 
@@ -105,11 +108,12 @@ def test_every_family_survives_a_search_and_each_of_its_draws_fits(family, reque
         collaborator_ghz=[1, 2],
         budget=mo.uniform(0, 2),
         reach=0.7,
+        verified=family not in FOR_ANY_BUDGET,
         **TASKS,
     )
     mechanism = perturbed(problem, family, requesters)
     audit = Auditor(thorough=False, time_limit=0.5).audit(problem, mechanism)
-    assert audit.passed, audit.witnesses[0].describe()
+    assert not audit.witnesses, audit.witnesses[0].describe()
     rounds = Sampler(problem).plain(150, np.random.default_rng(0))
     known, outcome = problem.public_data(rounds.tasks), Oracle(problem, mechanism)(rounds)
     drawn = outcome.sample(1)
@@ -217,7 +221,9 @@ def test_lies_keep_the_task(ic):
         return np.stack([0 * price, buys], -1), price * buys
 
     for tasks in (mo.Finite([10, 20]), mo.uniform(10, 20)):
-        assert Auditor(ic=ic, thorough=False, time_limit=0.5).audit(edge(TWO, 2, 1, task_mb=tasks), by_size).passed
+        assert (
+            not Auditor(ic=ic, thorough=False, time_limit=0.5).audit(edge(TWO, 2, 1, task_mb=tasks), by_size).witnesses
+        )
 
 
 def test_the_papers_network_learns_and_is_caught_by_the_audit(tmp_path):
@@ -231,7 +237,7 @@ def test_the_papers_network_learns_and_is_caught_by_the_audit(tmp_path):
     assert max(allocation.sum(2).max(), allocation.sum(1)[:, :-1].max()) <= 1
     assert payments.min() >= 0
     assert not allocation[~problem.open_at(rounds.tasks)].any()
-    assert not Auditor(thorough=False, time_limit=0.5).audit(problem, design.mechanism).passed
+    assert Auditor(thorough=False, time_limit=0.5).audit(problem, design.mechanism).witnesses
     resumed = mo.OffloadingNet(**settings, checkpoint=mo.CheckpointFile(tmp_path / "run")).design(problem)
     assert np.array_equal(Oracle(problem, resumed.mechanism)(rounds).payments, payments)
 

@@ -14,12 +14,20 @@ ENERGY = {"energy_price": 0.1, "capacitance": 1e-26}
 
 
 def edge(
-    values, requesters, collaborators, station=10.0, *, collaborator_ghz=2.0, frequency_ghz=1.0, task_mb=18.75, **traits
+    values,
+    requesters,
+    collaborators,
+    station=10.0,
+    *,
+    collaborator_ghz=2.0,
+    frequency_ghz=1.0,
+    task_mb=18.75,
+    verified=False,
+    **traits,
 ):
     group = mo.Requester(values, frequency_ghz=frequency_ghz, task_mb=task_mb, count=requesters, **traits)
-    return mo.Offloading(
-        group, collaborators=collaborators, collaborator_ghz=collaborator_ghz, base_station_ghz=station, **ENERGY
-    )
+    executors = {"collaborators": collaborators, "collaborator_ghz": collaborator_ghz, "base_station_ghz": station}
+    return mo.Offloading(group, **executors, **ENERGY, verified_budgets=verified)
 
 
 def assignments(frequencies, reachable, capacities):
@@ -53,7 +61,7 @@ class Small:
     capacities: list
     prices: list
 
-    def problem(self, unit=1.0):
+    def problem(self, unit=1.0, verified=False):
         budget = mo.Finite(np.multiply(self.budgets, unit)) if len(self.budgets) > 1 else self.budgets[0] * unit
         traits = {"budget": budget, "frequency_ghz": mo.Finite(self.frequencies), "task_mb": 20, "reach": self.reach}
         return mo.Offloading(
@@ -63,6 +71,7 @@ class Small:
             base_station_ghz=self.capacities[-1],
             energy_price=np.multiply(self.prices, unit),
             capacitance=1e-26,
+            verified_budgets=verified,
         )
 
     def types(self):

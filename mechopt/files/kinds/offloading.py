@@ -96,7 +96,7 @@ def _from_past_bids(
     from mechopt.files.tables import read_table
 
     path, names = folder / source.file, source.columns
-    table = read_table(path, names or (), width=executors, decimal=source.decimal, encoding=source.encoding)
+    table = read_table(path, names or (), width=executors, **source.table_settings)
     rows = reports_in(table, executors, tasks=True, names=names)
     known = rows.tasks | ({"budget": rows.budgets} if rows.budgets is not None else {})
     if twice := sorted(set(known) & set(fixed)):
