@@ -60,6 +60,10 @@ class OffloadingMechanism(Mechanism):
     def needs_budgets(self) -> bool:
         return self.private_budgets
 
+    @property
+    def charge_limits(self) -> Floats:
+        return self.public_budgets
+
     def clear(self, bids: Floats, budgets: Floats, tasks: Floats | None = None) -> tuple[Floats, Floats]:
         assert tasks is not None
         return self.assign(bids, np.minimum(budgets, self.public_budgets), tasks)
