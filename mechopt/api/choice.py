@@ -27,6 +27,9 @@ class Solvers:
             )
         return solver
 
+    def knows(self, name: str) -> bool:
+        return _letters(name) in map(_letters, self.names)
+
     def labelled(self, solvers: Any) -> dict[str, Any]:
         """One solver, a list, or a mapping from labels, as picked solvers under the labels of their rows."""
         if isinstance(solvers, Mapping):

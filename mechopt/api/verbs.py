@@ -6,7 +6,7 @@ from time import perf_counter
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from mechopt.api.choice import with_settings
+from mechopt.api.choice import Solvers, with_settings
 from mechopt.api.options import Options
 from mechopt.files.disk import PathLike, require_writable
 from mechopt.files.modules import module_for
@@ -35,7 +35,7 @@ def solve(problem: Problem, solver: Any = None, **options: Unpack[Options]) -> A
     """Solve a problem, exactly where it allows that. `solver` is a configured solver, or a name."""
     if solver is not None:
         manner = {name: value for name, value in options.items() if name in _MANNER}
-        solver = with_settings(_module("solve", problem).SOLVERS.pick(solver), **manner)
+        solver = with_settings(solvers_of(problem).pick(solver), **manner)
     return _apply("solve", problem, solver, **options)
 
 
@@ -83,6 +83,11 @@ def export(problem: "Problem | Model", path: PathLike, **settings: Any) -> "Expo
     else:
         exported = export_program(problem.program, path, problem.unit, problem.problem.caveats())
     return replace(exported, seconds=perf_counter() - started)
+
+
+def solvers_of(problem: Problem) -> Solvers:
+    solvers: Solvers = _module("solve", problem).SOLVERS
+    return solvers
 
 
 def load_candidate(problem: Problem, reference: str) -> Any:

@@ -1,30 +1,34 @@
-"""Sweep files, and the folder in which a sweep keeps what it has finished."""
+"""Sweep files, and the jobs that they describe."""
 
-import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import prod
 from pathlib import Path
 from typing import Any
 
-from mechopt.files.disk import PathLike, make_folder, reading, replacing
+from mechopt.files.disk import PathLike, reading, watching_reads
+from mechopt.files.fingerprints import code_version, digest, file_digest
 from mechopt.files.problems import MAX_BYTES, load_problem, locate_problem, parse_toml, problem_from, read_text
 from mechopt.files.schema import Schema, parsed
 from mechopt.formulations.errors import InputError, located, require_count, require_positive, suggestion
+from mechopt.solvers.progress import task
 
-FORMAT_VERSION = 1
 MAX_JOBS = 100_000
+DEFAULT_SOLVERS = ("exact", "learned")
+
+
+class ChangedError(InputError):
+    """A job would not read the data, or run the code, that it is known by."""
 
 
 class _SweepTable(Schema):
     name: str | None = None
     problems: list[Any]
-    solvers: list[str] = ["exact", "learned"]
+    solvers: list[str] | None = None
     seeds: list[int] = [0]
     options: dict[str, Any] = {}
     ceiling: bool = True
@@ -40,26 +44,45 @@ class _FamilyTable(Schema):
 
 @dataclass(frozen=True)
 class Case:
-    """One problem of a sweep. `document` is its file with the `settings` made, or None for a file of another format."""
+    """One problem of a sweep. `document` is its file with the `settings` made, or None for a file of another format.
+
+    `inputs` has the digest of each file that loading it reads, once it is pinned.
+    """
 
     family: str
     settings: dict[str, Any]
     path: str
     document: dict[str, Any] | None
+    inputs: dict[str, str | None] | None = None
 
     @property
     def name(self) -> str:
         return ", ".join([self.family, *(f"{key}={value}" for key, value in self.settings.items())])
 
+    def pinned(self) -> tuple["Case", Any]:
+        """The case with its inputs as they are now, and its problem."""
+        inputs: dict[str, str | None] = {}
+
+        def note(path: Path) -> None:
+            inputs[str(path)] = file_digest(path)
+
+        with watching_reads(note):
+            problem = self.load()
+        return replace(self, inputs=inputs), problem
+
     def load(self) -> Any:
-        return load_problem(self.path) if self.document is None else problem_from(self.document, Path(self.path))
+        try:
+            return load_problem(self.path) if self.document is None else problem_from(self.document, Path(self.path))
+        finally:  # Afterwards, so that a change during the reading shows too.
+            for name, pinned in (self.inputs or {}).items():
+                if file_digest(Path(name)) != pinned:
+                    raise ChangedError(f"{name} has changed since the sweep began, or differs on a worker")
 
     @cached_property
     def digest(self) -> str:
-        """It changes with the problem, and with any file that the problem names, but not with their folder."""
-        path = Path(self.path)
-        files = [path] if self.document is None else [path.parent / name for name in _named_files(self.document)]
-        return _digest([self.document, *map(_file_digest, files)])
+        """It changes with the problem, and with any file that it reads, but not with their folder."""
+        assert self.inputs is not None
+        return digest([self.document, *self.inputs.values()])
 
 
 @dataclass(frozen=True)
@@ -70,10 +93,15 @@ class Job:
     options: dict[str, Any]
     time_limit: float
     memory_gb: float
+    code: str
+
+    @property
+    def terms(self) -> list[Any]:
+        return [self.solver, self.seed, self.options, self.time_limit, self.memory_gb]
 
     @cached_property
     def key(self) -> str:
-        return _digest([self.case.digest, self.solver, self.seed, self.options, self.time_limit, self.memory_gb])
+        return digest([self.case.digest, *self.terms])
 
     def to_json(self) -> str:
         return json.dumps(asdict(self), default=str)  # A filter may hold a date, which it compares as text.
@@ -86,9 +114,11 @@ class Job:
 
 @dataclass(frozen=True)
 class Plan:
+    """`solvers` is None where the file leaves them to each kind."""
+
     name: str
     cases: list[Case]
-    solvers: list[str]
+    solvers: list[str] | None
     seeds: list[int]
     options: dict[str, Any]
     ceiling: bool
@@ -96,7 +126,7 @@ class Plan:
     memory_gb: float
 
     def job(self, case: Case, solver: str, seed: int) -> Job:
-        return Job(case, solver, seed, self.options, self.time_limit, self.memory_gb)
+        return Job(case, solver, seed, self.options, self.time_limit, self.memory_gb, code_version())
 
 
 def load_plan(source: PathLike) -> Plan:
@@ -107,13 +137,15 @@ def load_plan(source: PathLike) -> Plan:
         require_positive("memory_gb", table.memory_gb)
         for seed in table.seeds:
             require_count("each seed", seed, least=0)
-        solvers, seeds = list(dict.fromkeys(map(str.lower, table.solvers))), list(dict.fromkeys(table.seeds))
+        solvers = None if table.solvers is None else list(dict.fromkeys(map(str.lower, table.solvers)))
+        seeds = list(dict.fromkeys(table.seeds))
+        jobs_each = len(DEFAULT_SOLVERS if solvers is None else solvers) * len(seeds)
         cases: list[Case] = []
         for position, entry in enumerate(table.problems):
             with located(f"problems[{position}]"):
                 family = parsed(_FamilyTable, entry if isinstance(entry, dict) else {"base": entry})
-                cases += _cases(family, path, len(cases), len(solvers) * len(seeds))
-        require_count("the number of jobs", len(cases) * len(solvers) * len(seeds))
+                cases += _cases(family, path, len(cases), jobs_each)
+        require_count("the number of jobs", len(cases) * jobs_each)
         if len({case.name for case in cases}) < len(cases):
             raise InputError("two problems have the same name; give each entry a `name` of its own")
     limits = table.time_limit, table.memory_gb
@@ -131,13 +163,17 @@ def _cases(family: _FamilyTable, sweep: Path, earlier: int, jobs_each: int) -> l
     axes = dict(_axes(family.vary))
     if axes and document is None:
         raise InputError("only a TOML problem has keys to vary")
-    require_count("the number of jobs", (earlier + prod(map(len, axes.values()))) * jobs_each, MAX_JOBS)
+    count = prod(map(len, axes.values()))
+    require_count("the number of jobs", (earlier + count) * jobs_each, MAX_JOBS)
     cases = []
-    for values in product(*axes.values()):
-        settings, changed = dict(zip(axes, values, strict=True)), deepcopy(document)
-        for key, value in settings.items():
-            _assign(changed, key, value)
-        cases.append(Case(family.name or path.stem, settings, str(path), changed))
+    with task("Building the grid", count) as advance:
+        for values in product(*axes.values()):
+            settings = dict(zip(axes, values, strict=True))
+            changed = deepcopy(document)
+            for key, value in settings.items():
+                _assign(changed, key, value)
+            cases.append(Case(family.name or path.stem, settings, str(path), changed))
+            advance()
     return cases
 
 
@@ -168,61 +204,3 @@ def _assign(place: Any, key: str, value: Any) -> None:
         raise InputError(f"vary: the problem has no key {head!r}; {suggestion(head, place)}")
     else:
         _assign(place[index], rest, value)
-
-
-def _named_files(entry: Any) -> list[str]:
-    if isinstance(entry, list):
-        return [name for part in entry for name in _named_files(part)]
-    if not isinstance(entry, dict):
-        return []
-    return [entry[key] for key in ("file", "data") if isinstance(entry.get(key), str)] + _named_files([*entry.values()])
-
-
-def _file_digest(path: Path) -> Any:
-    if path.is_dir():
-        return sorted((file.name, file.stat().st_size) for file in path.iterdir())
-    if not path.is_file():
-        return None
-    with reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()[:24]
-
-
-class Journal:
-    """A JSON file for each finished job, named by its key, and written whole or not at all."""
-
-    def __init__(self, folder: PathLike) -> None:
-        self.folder = make_folder(Path(folder) / "jobs")
-
-    @contextmanager
-    def alone(self) -> Iterator[None]:
-        """Two sweeps in one folder would do every job twice."""
-        from filelock import FileLock, Timeout
-
-        try:
-            lock = FileLock(self.folder / ".lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"{self.folder.parent}: another sweep is running in this folder") from None
-        with lock:
-            yield
-
-    def read(self, job: Job) -> dict[str, Any] | None:
-        if not (path := self.folder / f"{job.key}.json").exists():
-            return None
-        with reading(path):
-            try:
-                stored = json.loads(path.read_bytes())
-                version, figures = stored["version"], dict(stored["figures"])
-            except (ValueError, KeyError, TypeError):
-                raise InputError("is damaged; delete it, and its job will run again") from None
-            if version != FORMAT_VERSION:
-                raise InputError(f"has format version {version}, which needs a newer mechopt")
-        return figures
-
-    def write(self, job: Job, figures: dict[str, Any]) -> None:
-        stored = {"version": FORMAT_VERSION, "problem": job.case.name, "solver": job.solver, "seed": job.seed}
-        with replacing(self.folder / f"{job.key}.json") as draft:
-            draft.write_text(json.dumps(stored | {"figures": figures}), encoding="utf-8")

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -6,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 from signal import SIGINT, SIGKILL
+from threading import Thread
 
 import highspy
 import pandas as pd
@@ -14,6 +16,7 @@ import pytest
 
 import mechopt as mo
 from mechopt.api.sweeps import running
+from mechopt.files.fingerprints import code_version
 from tests.support.problems import ROOT
 
 GRID = """solvers = ["exact", "second-price"]
@@ -77,6 +80,50 @@ def test_results_stored_in_version_1_still_open(spec, tmp_path):
     result = mo.sweep(spec(GRID), tmp_path / "out")
     assert result.ran == 0
     assert_closed_forms(result.rows)
+    assert {row["mechopt"] for row in result.rows} == {"0.1.0 (format 1)"}
+    again = mo.sweep(spec(GRID.replace("2, 3, 4", "2")), tmp_path / "out", retry=True)
+    assert again.ran == len(pd.read_csv(tmp_path / "out" / "earlier.csv")) == 2
+    assert {row["mechopt"] for row in again.rows} == {code_version()}
+
+
+def test_another_version_of_the_code_runs_again_and_keeps_the_earlier_row(spec, tmp_path):
+    text = 'problems = ["efficiency-wage"]'
+    (row,) = mo.sweep(spec(text), tmp_path / "out").rows
+    (stored,) = (tmp_path / "out" / "jobs").glob("*.json")
+    stored.with_stem(f"{stored.stem}0").write_text(stored.read_text().replace(code_version(), "0.0.9+abc"))
+    stored.unlink()
+    result = mo.sweep(spec(text), tmp_path / "out")
+    assert (result.ran, result.rows[0]["mechopt"], result.earlier[0]["mechopt"]) == (1, row["mechopt"], "0.0.9+abc")
+
+
+def test_a_changed_stage_file_is_a_new_job(spec, tmp_path):
+    (tmp_path / "repeated.toml").write_text(
+        'kind = "repeated-game"\nstage = "stage.nfg"\ndiscount = 0.9\ntarget = ["1", "1"]'
+    )
+    for temptation in (4, 5):
+        (tmp_path / "stage.nfg").write_text(f'NFG 1 R "" {{ "a" "b" }} {{ 2 2 }} 3 3 {temptation} 0 0 {temptation} 1 1')
+        (row,) = mo.sweep(spec('problems = ["repeated.toml"]'), tmp_path / "out").rows
+        assert row["critical_discount"] == pytest.approx((temptation - 3) / (temptation - 1))
+
+
+def test_a_file_edited_during_a_sweep_stops_it_and_poisons_nothing(spec, tmp_path, monkeypatch):
+    (tmp_path / "v.csv").write_text("v\n3\n")
+    text = GRID.replace("support = [1, 2]", 'file = "v.csv", column = "v"').replace(', "second-price"', "")
+    text = text.replace("2, 3, 4", "1, 2")
+    run_job = running.run_job
+
+    def edit_after(job, stopped):
+        figures = run_job(job, stopped)
+        (tmp_path / "v.csv").write_text("v\n5\n")
+        return figures
+
+    with monkeypatch.context() as patch:
+        patch.setattr(running, "run_job", edit_after)
+        with pytest.raises(mo.InputError, match=r"v\.csv has changed"):
+            mo.sweep(spec(text), tmp_path / "out", workers=1)
+    (tmp_path / "v.csv").write_text("v\n3\n")
+    result = mo.sweep(spec(text), tmp_path / "out")
+    assert (result.ran, [row["revenue"] for row in result.rows]) == (1, [3, 3])
 
 
 def test_a_changed_data_file_is_a_new_job(spec, tmp_path):
@@ -118,9 +165,11 @@ def test_a_job_that_goes_wrong_is_a_row(spec, tmp_path, monkeypatch):
         (GRID.replace("[2, 3, 4]", "[2, 2]"), "same name"),
         ("options = { efort = 2 }\n" + GRID, "did you mean 'effort'"),
         (f"seeds = {list(range(20_000))}\n" + GRID, "limit is 100,000"),
+        ('problems = ["junction"]\nsolvers = ["exact", "minmacs"]', "did you mean 'minmax'"),
+        ('problems = ["junction", "payroll"]\nsolvers = ["exact"]', "add one of varf"),
         ("problems = []", "number of jobs"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_wrong_file_is_refused_before_any_job_runs(cli, spec, text, cause):
     status, _, error = cli("sweep", spec(text))
@@ -142,23 +191,56 @@ def test_a_stopped_sweep_leaves_no_process_and_a_rerun_does_only_the_rest(spec, 
     assert_closed_forms(result.rows)
 
 
-def test_a_dask_cluster_gives_the_same_results_though_a_worker_is_lost(spec, tmp_path):
+@pytest.fixture
+def cluster(tmp_path):
+    """Starts a Dask scheduler on this machine. Returns its address, and a way to start workers and other programs."""
     pytest.importorskip("distributed")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    dask, address = MECHOPT.with_name("dask"), f"tcp://127.0.0.1:{port}"
-    quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    commands = [["scheduler", "--port", str(port)], *[["worker", address, "--nthreads", "1", "--no-nanny"]] * 2]
-    cluster = [
-        subprocess.Popen([dask, *command, *quiet], cwd=tmp_path, stderr=subprocess.DEVNULL) for command in commands
-    ]
-    try:
-        command = [MECHOPT, "sweep", spec(GRID), "--scheduler", address, "--json"]
-        cluster.append(client := subprocess.Popen(command, stdout=subprocess.PIPE))
-        wait_for(lambda: [worker for worker in cluster[1:3] if psutil.Process(worker.pid).children()])[0].kill()
-        assert_closed_forms(json.loads(client.communicate(timeout=120)[0])["rows"])
-    finally:
-        for process in cluster:
-            process.kill()
-            process.wait()
+    address = f"tcp://127.0.0.1:{port}"
+    processes = []
+
+    def start(*command, **settings):
+        processes.append(subprocess.Popen(command, cwd=tmp_path, **settings))
+        return processes[-1]
+
+    def dask(*command):
+        quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        environment = os.environ | {"MALLOC_TRIM_THRESHOLD_": "65536"}
+        return start(MECHOPT.with_name("dask"), *command, *quiet, stderr=subprocess.DEVNULL, env=environment)
+
+    dask("scheduler", "--port", str(port))
+    yield address, start, lambda: dask("worker", address, "--nthreads", "1", "--no-nanny")
+    for process in processes:
+        process.kill()
+        process.wait()
+
+
+def jobs_on(worker):
+    return psutil.Process(worker.pid).children()
+
+
+def test_a_dask_cluster_gives_the_same_results_though_a_worker_is_lost(spec, cluster):
+    address, start, start_worker = cluster
+    workers = [start_worker(), start_worker()]
+    client = start(MECHOPT, "sweep", spec(GRID), "--scheduler", address, "--json", stdout=subprocess.PIPE)
+    wait_for(lambda: list(filter(jobs_on, workers)))[0].kill()
+    assert_closed_forms(json.loads(client.communicate(timeout=120)[0])["rows"])
+
+
+def test_on_dask_ctrl_c_stops_the_jobs_and_losing_the_last_worker_is_reported(spec, cluster, tmp_path, monkeypatch):
+    address, start, start_worker = cluster
+    worker = start_worker()
+    endless = spec('problems = ["uniform"]\nsolvers = ["regret-net"]\ntime_limit = 900\noptions = { effort = 99 }')
+    client = start(MECHOPT, "sweep", endless, "--scheduler", address)
+    (job,) = wait_for(lambda: [job for job in jobs_on(worker) if "-P" in job.cmdline()])
+    assert "MALLOC_TRIM_THRESHOLD_" not in job.environ()
+    client.send_signal(SIGINT)
+    assert client.wait(60) == 130
+    wait_for(lambda: not jobs_on(worker))
+
+    monkeypatch.setattr("mechopt.api.sweeps.cluster._RESTART_SECONDS", 0.5)
+    Thread(target=lambda: wait_for(lambda: jobs_on(worker)) and worker.kill()).start()
+    with pytest.raises(mo.SolverError, match="lost its last worker with 2 jobs"):
+        mo.sweep(endless, tmp_path / "out", scheduler=address)

@@ -10,18 +10,29 @@ from typing import Any
 
 from mechopt.api import verbs
 from mechopt.api.options import configured
-from mechopt.files.sweeps import Job
+from mechopt.files.fingerprints import code_version
+from mechopt.files.sweeps import ChangedError, Job
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.errors import MechoptError, NotApplicableError, TooLargeError
 
 CEILING = "ceiling"
+CHANGED = "changed"
 
-_STATUSES = {NotApplicableError: "not_applicable", TooLargeError: "too_large", MemoryError: "out_of_memory"}
+_STATUSES = {
+    NotApplicableError: "not_applicable",
+    TooLargeError: "too_large",
+    MemoryError: "out_of_memory",
+    ChangedError: CHANGED,
+}
 
 
 def figures(job: Job) -> Iterator[dict[str, Any]]:
     """The solver's figures, and then the audit's, so that a slow audit loses nothing."""
+    if job.code != code_version():
+        raise ChangedError(f"the sweep began under mechopt {job.code}, but a job found {code_version()}")
     problem = job.case.load()
+    if job.solver != CEILING and not verbs.solvers_of(problem).knows(job.solver):
+        raise NotApplicableError(f"it is no solver for a problem of kind {problem.kind!r}")
     options: Any = job.options | {"seed": job.seed, "time_limit": job.time_limit}
     result = verbs.bound(problem, **options) if job.solver == CEILING else verbs.solve(problem, job.solver, **options)
     scalars = {name: value for name, value in result.to_dict().items() if isinstance(value, str | int | float)}

@@ -1,4 +1,4 @@
-"""Running jobs under their limits, on this machine or on a Dask cluster."""
+"""Running jobs under their limits, each in a process of its own."""
 
 import json
 import os
@@ -10,33 +10,36 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any
-from uuid import uuid4
 
 import psutil
 
-from mechopt.files.sweeps import Job
-from mechopt.formulations.errors import InputError, SolverError
+from mechopt.api.sweeps.job import CHANGED
+from mechopt.files.journal import Figures
+from mechopt.files.sweeps import ChangedError, Job
 
-Figures = dict[str, Any]
 Keep = Callable[[Job, Figures], None]
 
 _POLL_SECONDS, _GRACE_SECONDS = 0.02, 15.0
-_CONNECT_SECONDS = 10.0
 # Jobs share the cores, and one thread each makes their results and times the same on any pool.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# Dask's nanny sets this for its workers, and it slows a job's allocations by a third.
+_NOT_INHERITED = "MALLOC_TRIM_THRESHOLD_"
 
 
-def run_job(job: Job, stop: Event | None = None) -> Figures:
+def run_job(job: Job, stopped: Callable[[], bool]) -> Figures:
     """A solver should stop itself at the time limit. One that has not ended by twice that and a little is killed."""
-    stop, started, peak, ended_by = stop or Event(), monotonic(), 0, None
+    started = monotonic()
+    peak = 0
+    ended_by = None
+    environment = {name: value for name, value in os.environ.items() if name != _NOT_INHERITED} | _ONE_THREAD
     with TemporaryDirectory(prefix="mechopt-") as folder:
         (output := Path(folder) / "figures").touch()
         command = [sys.executable, "-P", "-m", "mechopt.api.sweeps.job", str(output)]
         streams: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         # In a session of its own, Ctrl-C does not reach the job and make it look like a failure.
-        with subprocess.Popen(command, env=os.environ | _ONE_THREAD, start_new_session=True, **streams) as child:
+        with subprocess.Popen(command, env=environment, start_new_session=True, **streams) as child:
             assert child.stdin is not None
             with suppress(BrokenPipeError, psutil.NoSuchProcess):
                 watched = psutil.Process(child.pid)
@@ -47,11 +50,14 @@ def run_job(job: Job, stop: Event | None = None) -> Figures:
                     peak = peak if output.stat().st_size else max(peak, memory)
                     if memory > job.memory_gb * 1e9:
                         ended_by = "out_of_memory"
-                    elif monotonic() - started > 2 * job.time_limit + _GRACE_SECONDS or stop.wait(_POLL_SECONDS):
+                    elif monotonic() - started > 2 * job.time_limit + _GRACE_SECONDS or stopped():
                         ended_by = "out_of_time"
+                    sleep(_POLL_SECONDS)
             child.kill()
         stages = [json.loads(line) for line in output.read_text(encoding="utf-8").split("\n")[:-1]]
     figures: Figures = {name: value for stage in stages for name, value in stage.items()}
+    if figures.get("status") == CHANGED:
+        raise ChangedError(f"{figures['message']}; the finished jobs are kept, so run the sweep again")
     if ended_by is not None or child.returncode:
         cause = ended_by.replace("_", " ") if ended_by else f"the process ended with code {child.returncode}"
         figures |= (
@@ -66,7 +72,7 @@ def run_locally(jobs: Sequence[Job], keep: Keep, workers: int) -> None:
     stop = Event()
 
     def work(job: Job) -> None:
-        figures = run_job(job, stop)
+        figures = run_job(job, stop.is_set)
         if not stop.is_set():
             keep(job, figures)
 
@@ -77,33 +83,3 @@ def run_locally(jobs: Sequence[Job], keep: Keep, workers: int) -> None:
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
-
-
-def run_on_cluster(jobs: Sequence[Job], keep: Keep, scheduler: str) -> None:
-    """Dask gives the job of a lost worker to another. What it cannot finish is left for the next run."""
-    try:
-        import distributed
-    except ImportError:
-        raise InputError('a scheduler needs Dask: pip install "mechopt[dask]"') from None
-    dask: Any = distributed
-    try:
-        client = dask.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"no Dask scheduler answers at {scheduler}: {error}") from None
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-        except TimeoutError:
-            raise SolverError(f"the scheduler at {scheduler} has no workers") from None
-        run, failures = uuid4().hex[:8], []
-        futures = {client.submit(run_job, job, key=f"mechopt-{run}-{job.key}"): job for job in jobs}
-        for future in dask.as_completed(futures, loop=client.loop):
-            try:
-                figures = future.result()
-            except Exception as error:  # The cluster's fault and not the job's, so it gets no row.
-                failures.append(error)
-            else:
-                keep(futures[future], figures)
-            future.release()
-    if failures:
-        raise SolverError(f"the cluster lost {len(failures):,} jobs ({failures[0]!r:.200}); run the sweep again")

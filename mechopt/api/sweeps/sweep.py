@@ -1,25 +1,29 @@
 """The sweep verb, and its table."""
 
-import os
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log10
 from pathlib import Path
 from statistics import median
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from mechopt.api.choice import Solvers
 from mechopt.api.options import Options, configured
+from mechopt.api.sweeps.cluster import run_on_cluster
 from mechopt.api.sweeps.job import CEILING
-from mechopt.api.sweeps.running import Figures, run_locally, run_on_cluster
-from mechopt.files.disk import PathLike
-from mechopt.files.sweeps import Job, Journal, Plan, load_plan
+from mechopt.api.sweeps.running import run_locally
+from mechopt.api.verbs import solvers_of
+from mechopt.files.disk import PathLike, require_writable, reserved_for_output
+from mechopt.files.journal import UNRECORDED, Figures, Journal
+from mechopt.files.sweeps import DEFAULT_SOLVERS, Job, Plan, load_plan
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import InputError, located, require_choice, require_count
 from mechopt.formulations.words import counted
 from mechopt.report.page import Page, Result, amount
-from mechopt.solvers.progress import task
+from mechopt.solvers.progress import steps, task
+from mechopt.solvers.threads import usable_cores
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,12 +34,16 @@ _MOST_SHOWN = 200
 
 @dataclass(frozen=True, repr=False)
 class Sweep(Result):
-    """`rows` has a dict for each job, in the file's order. `ran` of them ran now, and the rest in an earlier run."""
+    """`rows` has a dict for each job, in the file's order. `ran` of them ran now, and the rest in an earlier run.
+
+    `earlier` has the rows that other versions of mechopt stored for the same jobs.
+    """
 
     plan: Plan
     rows: list[dict[str, Any]]
     ran: int
     seconds: float
+    earlier: list[dict[str, Any]]
 
     def records(self) -> list[dict[str, Any]]:
         return self.rows
@@ -61,6 +69,8 @@ class Sweep(Result):
                 amount(shown[objective], shown.get(f"{objective}_se", 0.0)) if shown else middle("upper_bound", ".7g")
             )
             status = ", ".join(dict.fromkeys(row["status"].replace("_", " ") for row in rows))
+            if any(row["mechopt"] == UNRECORDED for row in rows):
+                status += " (older mechopt)"
             return [
                 status,
                 value,
@@ -77,6 +87,10 @@ class Sweep(Result):
         ]
         if len(groups) > _MOST_SHOWN:
             notes.append(f"results.csv has all {len(groups):,} rows.")
+        if unrecorded := sum(row["mechopt"] == UNRECORDED for row in self.rows):
+            notes.append(f"An older mechopt ran {counted(unrecorded, 'job')}, which --retry runs with this one.")
+        if self.earlier:
+            notes.append(f"earlier.csv has {counted(len(self.earlier), 'row')} from other versions of mechopt.")
         troubles = Counter((row["solver"], row["message"].split(";")[0]) for row in self.rows if "message" in row)
         notes += [f"{solver}, {counted(count, 'job')}: {why}." for (solver, why), count in troubles.most_common(10)]
         summary = [f"{len(self.rows):,} jobs, of which {self.ran:,} ran now, in {self.seconds:.1f} s."]
@@ -101,38 +115,51 @@ def sweep(
 ) -> Sweep:
     """Run the jobs of a sweep file that the folder `out` does not hold yet, and write results.csv and report.html.
 
-    They run in `workers` local processes, or on the Dask cluster of a `scheduler`. `retry` also runs those that failed.
+    They run in `workers` local processes, or on the Dask cluster of a `scheduler`. `retry` also runs those that failed,
+    and those whose code is not on record.
     `export`, "lp" or "mps", writes each problem's program too, with an index of the known optima.
     """
-    started, plan = perf_counter(), load_plan(spec)
+    started = perf_counter()
+    table, earlier_table, report = (Path(out) / name for name in ("results.csv", "earlier.csv", "report.html"))
     if workers is not None:
         require_count("workers", workers, 1024)
         if scheduler is not None:
             raise InputError("a cluster has its own workers, so give either workers or a scheduler")
     require_choice("format", export or "lp", ("lp", "mps"))
-    with located(spec):
-        sizes, jobs = _checked(plan)
+    with reserved_for_output(table, earlier_table, report):
+        plan = load_plan(spec)
+        with located(spec):
+            plan, sizes, jobs = _checked(plan)
     journal = Journal(out)
+    require_writable(table)
     with journal.alone():
-        done = {job.key: figures for job in jobs if (figures := journal.read(job)) is not None}
-        done = {key: figures for key, figures in done.items() if not (retry and figures["status"] in _FAILURES)}
+        stored = {jobs[k].key: journal.read(jobs[k]) for k in steps("Reading the finished jobs", len(jobs))}
+        done = {job.key: figures for job in jobs if (figures := _reusable(job, stored[job.key], retry))}
         waiting = list({job.key: job for job in jobs if job.key not in done}.values())
         with task("Running the sweep", len(waiting)) as advance:
 
             def keep(job: Job, figures: Figures) -> None:
                 journal.write(job, figures)
-                done[job.key] = figures
+                done[job.key] = {"mechopt": job.code} | figures
                 advance()
 
             if scheduler is None:
-                run_locally(waiting, keep, workers or os.cpu_count() or 1)
+                run_locally(waiting, keep, workers or usable_cores())
             elif waiting:
                 run_on_cluster(waiting, keep, scheduler)
         rows = [_labels(job) | sizes[job.case.name] | done[job.key] for job in jobs]
         _add_gaps(rows, plan.options.get("objective", "revenue"))
-        result = Sweep(plan, rows, len(waiting), perf_counter() - started)
-        result.save(Path(out) / "results.csv")
-        result.save_report(Path(out) / "report.html")
+        earlier = [
+            _labels(job) | figures
+            for job in jobs
+            for code, figures in stored[job.key].items()
+            if code != done[job.key]["mechopt"]
+        ]
+        result = Sweep(plan, rows, len(waiting), perf_counter() - started, earlier)
+        result.save(table)
+        result.save_report(report)
+        if earlier:
+            replace(result, rows=earlier).save(earlier_table)
         if export is not None:
             from mechopt.api.sweeps.instances import export_family
 
@@ -140,30 +167,50 @@ def sweep(
     return result
 
 
-def _checked(plan: Plan) -> tuple[dict[str, Figures], list[Job]]:
-    """Each problem's size, and the jobs. A mistake in the file shows now, and not as a thousand failed rows."""
+def _reusable(job: Job, stored: dict[str, Figures], retry: bool) -> Figures | None:
+    figures = stored.get(job.code) or (None if retry else stored.get(UNRECORDED))
+    return None if figures is None or (retry and figures["status"] in _FAILURES) else figures
+
+
+def _checked(plan: Plan) -> tuple[Plan, dict[str, Figures], list[Job]]:
+    """The plan with its inputs pinned, each problem's size, and the jobs.
+
+    A mistake in the file shows now, and not as a thousand failed rows.
+    """
     for name in plan.options:
         require_choice("option", name, sorted(set(Options.__annotations__) - {"seed", "time_limit", "checkpoint"}))
     configured(Rules, plan.options)  # type: ignore[arg-type]
-    sizes, jobs = {}, []
-    for case in plan.cases:
-        with located(case.name):
-            problem = case.load()
-            sizes[case.name] = {"kind": problem.kind} | (
-                _auction_size(problem, plan) if isinstance(problem, Auction) else {}
-            )
+    cases, sizes, jobs = [], {}, []
+    kinds: dict[str, Solvers] = {}
+    for position in steps("Checking the problems", len(plan.cases)):
+        with located(plan.cases[position].name):
+            case, problem = plan.cases[position].pinned()
+        cases.append(case)
+        kinds[problem.kind] = solvers_of(problem)
+        sizes[case.name] = {"kind": problem.kind}
+        if isinstance(problem, Auction) and problem.profile_count:
+            sizes[case.name]["log10_profiles"] = log10(problem.profile_count)
         if plan.ceiling and isinstance(problem, Auction):
             jobs.append(plan.job(case, CEILING, 0))
-        jobs += [plan.job(case, solver, seed) for solver in plan.solvers for seed in plan.seeds]
-    return sizes, jobs
+        names = plan.solvers or _default_solvers(kinds[problem.kind])
+        jobs += [plan.job(case, solver, seed) for solver in names for seed in plan.seeds]
+    if plan.solvers:
+        _require_solvers(plan.solvers, kinds)
+    return replace(plan, cases=cases), sizes, jobs
 
 
-def _auction_size(problem: Auction, plan: Plan) -> Figures:
-    from mechopt.api.auctions.solvers import SOLVERS
+def _default_solvers(solvers: Solvers) -> list[str]:
+    return list(filter(solvers.knows, DEFAULT_SOLVERS)) or [next(iter(solvers.names))]
 
-    for solver in plan.solvers:
-        SOLVERS.pick(solver)
-    return {"log10_profiles": log10(problem.profile_count)} if problem.profile_count else {}
+
+def _require_solvers(names: list[str], kinds: dict[str, Solvers]) -> None:
+    """Each name must serve one of the sweep's kinds, and each kind be served by one of the names."""
+    known = Solvers(dict.fromkeys(name for solvers in kinds.values() for name in solvers.names))
+    for name in names:
+        known.pick(name)
+    for kind, solvers in kinds.items():
+        if not any(map(solvers.knows, names)):
+            raise InputError(f"none of the solvers is for the kind {kind!r}; add one of {', '.join(solvers.names)}")
 
 
 def _labels(job: Job) -> Figures:
