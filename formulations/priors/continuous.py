@@ -118,7 +118,7 @@ def tabulate(inverse_survival: Callable[[Floats], Floats], *, bounded: bool, cor
         with np.errstate(all="ignore"):
             return np.maximum(inverse_survival(tails), 0.0)
 
-    beside_corners = np.outer(corners, [1 - _BESIDE, 1 + _BESIDE]).ravel()
+    beside_corners = np.outer(np.asarray(corners), [1 - _BESIDE, 1 + _BESIDE]).ravel()
     tails = np.union1d(_standard_tails(), beside_corners[(beside_corners > 0) & (beside_corners < 1)])[::-1]
     most_knots = len(tails) + _KNOTS
     values = value_at(tails)

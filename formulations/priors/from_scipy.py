@@ -70,7 +70,7 @@ def _has_quantile_formula(distribution: Any) -> bool:
     return False
 
 
-def _quantile(cdf: density.Curve, share: float) -> float:
+def _quantile(cdf: Any, share: float) -> float:
     """Searched for here, as the newer distributions' own search fails on some that are transformed."""
     from scipy.optimize import brentq
 

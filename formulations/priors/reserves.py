@@ -42,7 +42,7 @@ class SecondPriceSale:
         if (joint := self._joint) is not None:
             ranked = np.sort(joint.support, axis=1)
             return joint.mapped(ranked[:, -1]).at_least(points), joint.mapped(ranked[:, -2]).at_least(points)
-        reaching = np.zeros((2, len(points)))
+        reaching: Floats = np.zeros((2, len(points)))
         for prior, count in self._counts.items():
             group = np.stack([prior.at_least(points), np.zeros(len(points))])
             while count:  # The group doubles at each binary digit of the count.
