@@ -84,6 +84,12 @@ class Types:
         """Each type as one row: its values, then its budget."""
         return np.column_stack([self.values, self.budgets])
 
+    @cached_property
+    def finest_values(self) -> Floats:
+        """Each type's smallest positive value. One that values nothing has the smallest of any type, or else 0."""
+        smallest = self.values.min(1, where=self.values > 0, initial=np.inf)
+        return np.where(np.isfinite(smallest), smallest, smallest.min() if self.values.any() else 0.0)
+
     def may_report(self, truths: Ints, lies: Ints) -> Bools:
         """A lie keeps the task, which is public, and claims no larger budget. The arguments broadcast."""
         return np.asarray((self.budgets[lies] <= self.budgets[truths]) & self.same_task(truths, lies))

@@ -3,6 +3,9 @@
 Each cell has an allocation x and a utility u, and pays v . x - u. Money is counted in multiples of `unit`.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -12,11 +15,29 @@ from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import listed_profiles
 from mechopt.formulations.auction.rules import Objective, Rules
 from mechopt.formulations.mechanisms.base import Mechanism
-from mechopt.formulations.models.blocks import Columns, Rows, concatenate
+from mechopt.formulations.models.blocks import Columns, Program, Rows, concatenate
 from mechopt.formulations.offloading.capacity import knapsack_rows, lottery_blocks, lottery_column_count
 from mechopt.formulations.offloading.problem import Offloading
 from mechopt.formulations.offloading.table import tabulated
 from mechopt.formulations.offloading.tasks import station_loads
+
+WIDE_SPAN = 1e3
+"""From this ratio of the highest value to the lowest, one unit of money no longer suits all types."""
+
+
+def finest_value(problem: Auction) -> float:
+    """The smallest positive value in a finite problem."""
+    finest = [bidder.types.finest_values.min() for bidder in problem.distinct_bidders]
+    return float(min(filter(None, finest), default=problem.value_scale))
+
+
+def infeasibility(program: Program, point: Floats) -> float:
+    """The worst breach of a limit on goods. Unlike breaches in money, these have one scale for every type."""
+    shares = program.columns[0]
+    found = point[: len(shares)]
+    gaps = [shares.lower - found, found - shares.upper]
+    gaps += [rows.violations(point) for rows in program.rows if rows.name in ("supply", "demand", "capacity")]
+    return float(np.max([gap.max() for gap in gaps]))
 
 
 def lottery_variable_estimate(problem: Auction, rules: Rules, symmetry: Symmetry) -> int:
@@ -30,11 +51,24 @@ def lottery_variable_estimate(problem: Auction, rules: Rules, symmetry: Symmetry
 
 
 class DesignSpace:
-    """Every feasible mechanism that bidders would take part in, as columns and rows."""
+    """Every feasible mechanism that bidders would take part in, as columns and rows.
 
-    def __init__(self, problem: Auction, rules: Rules, symmetry: Symmetry, unit: float) -> None:
+    Long work on it calls `checkpoint` between its steps, which may raise to stop that work.
+    """
+
+    def __init__(
+        self,
+        problem: Auction,
+        rules: Rules,
+        symmetry: Symmetry,
+        unit: float,
+        checkpoint: Callable[[], None] = lambda: None,
+    ) -> None:
         self.problem, self.rules, self.unit = problem, rules, unit
-        self.folding = Folding(problem, symmetry)
+        self.checkpoint = checkpoint
+        self.finest_value = finest_value(problem)
+        self.least_payment = -np.inf if problem.subsidies else 0.0
+        self.folding = Folding(problem, symmetry, checkpoint)
         self.values = self.folding.values / unit
         self.costs = self.folding.by_cell(lambda t: np.broadcast_to(problem.costs_at(t.tasks), t.values.shape)) / unit
         self._lotteries, self._capacity = self._base_station()
@@ -47,6 +81,7 @@ class DesignSpace:
 
     def matrix(self, rows: Ints, cells: Ints, per_share: Floats | float, per_utility: Floats | float) -> csr_array:
         """Row `rows[e]` gains `per_share[e] . x + per_utility[e] * u` of `cells[e]`. The arguments broadcast."""
+        self.checkpoint()
         folding, items = self.folding, self.problem.items
         columns = np.concatenate([folding.allocation_column[cells], folding.utility_column[cells][..., None]], axis=-1)
         entries = np.empty(columns.shape)
@@ -65,6 +100,9 @@ class DesignSpace:
         most = folding.by_cell(lambda t: np.ones(t.values.shape) * problem.open_at(t.tasks))[cells, items]
         shares = Columns("allocation", labels, np.zeros(len(cells)), most, self.rules.deterministic)
         utilities = Columns("utility", folding.places(folding.leading_cells), *self._utility_range())
+        if problem.value_scale > WIDE_SPAN * self.finest_value:
+            best = problem.best_value(self.values[folding.leading_cells])
+            utilities = replace(utilities, sizes=np.maximum(best, self.finest_value / self.unit))
         return shares, utilities, *self._lotteries
 
     def _base_station(self) -> tuple[list[Columns], list[Rows]]:
@@ -128,7 +166,7 @@ class DesignSpace:
     def payment_limits(self) -> Rows:
         """Payments are within budget, and not negative unless the problem allows subsidies."""
         cells = self.folding.leading_cells
-        least, most = -np.inf if self.problem.subsidies else 0.0, self.folding.budgets[cells] / self.unit
+        least, most = self.least_payment, self.folding.budgets[cells] / self.unit
         return Rows.between("payment_limits", self.folding.places(cells), self.payments(cells), least, most)
 
     def participation(self) -> list[Rows]:
@@ -156,14 +194,25 @@ class DesignSpace:
         """The allocation (cells, items) and the utility (cells,) at a point."""
         return point[self.folding.allocation_column], point[self.folding.utility_column]
 
-    def decode(self, point: Floats) -> Mechanism:
-        """The mechanism at a point, with the solver's rounding errors taken off its bounds."""
-        folding, problem = self.folding, self.problem
+    def allocation_and_payments(self, point: Floats) -> tuple[Floats, Floats]:
+        """By cell, with payments in money."""
         allocation, utility = self.outcomes(point)
-        allocation = np.clip(allocation, 0, 1)
-        allocation = np.where(np.abs(allocation - allocation.round()) < 1e-11, allocation.round(), allocation) + 0.0
-        if self.rules.deterministic:
-            allocation = allocation.round()
-        payments = (folding.values * allocation).sum(1) - utility * self.unit
-        payments = np.clip(payments, -np.inf if problem.subsidies else 0.0, folding.budgets)
-        return tabulated(problem, folding.index, allocation[folding.cell_at], payments[folding.cell_at])
+        return allocation, np.einsum("cj,cj->c", self.folding.values, allocation) - utility * self.unit
+
+    def rounded_outcomes(self, point: Floats) -> tuple[Floats, Floats]:
+        """The allocation and payments by cell, with the solver's rounding errors taken off their bounds."""
+        shares = len(self.folding.leading_shares)
+        point = point.copy()
+        found = point[:shares].clip(0, 1)
+        # Even a sliver of the dearest item can be worth more than the cheapest.
+        sliver = 1.0 if self.rules.deterministic else 1e-11 * self.finest_value / self.problem.value_scale
+        point[:shares] = np.where(np.abs(found - found.round()) < sliver, found.round(), found) + 0.0
+        if not self.rules.interim:
+            point[shares:] = np.maximum(point[shares:], 0.0)
+        allocation, payments = self.allocation_and_payments(point)
+        return allocation, np.clip(payments, self.least_payment, self.folding.budgets)
+
+    def mechanism(self, allocation: Floats, payments: Floats) -> Mechanism:
+        """The table of outcomes that are given by cell."""
+        folding = self.folding
+        return tabulated(self.problem, folding.index, allocation[folding.cell_at], payments[folding.cell_at])

@@ -69,31 +69,40 @@ class Folding:
     Columns are numbered as they first appear by (profile, bidder, item), so with no symmetry they are in that order.
     """
 
-    def __init__(self, problem: Auction, symmetry: Symmetry) -> None:
+    def __init__(self, problem: Auction, symmetry: Symmetry, checkpoint: Callable[[], None]) -> None:
         self.index = index = symmetry.index
         self.profiles = index.profiles()
+        checkpoint()
         self.probabilities = profile_probabilities(problem, index, self.profiles)
         self.blocks: list[CellBlock] = []
         self.cell_at: Ints = np.empty(self.profiles.shape, dtype=np.int64)
         for group, members in enumerate(index.groups):
+            checkpoint()
             start = self.blocks[-1].cells.stop if self.blocks else 0
             block = CellBlock(start, index.context_count(group), problem.bidders[members[0]].types, members[0])
             contexts = index.contexts(group, self.profiles)
             self.cell_at[:, members] = start + contexts * len(block.types) + self.profiles[:, members]
             self.blocks.append(block)
+        checkpoint()
         self.values, self.budgets = self.by_cell(lambda types: types.values), self.by_cell(lambda types: types.budgets)
         self.mass = np.bincount(self.cell_at.ravel(), np.repeat(self.probabilities, len(problem.bidders)))
         self.first_place = _first_positions(self.cell_at.ravel())
         """For each cell, where it first appears: profile * bidders + bidder."""
 
         items = problem.items
-        moves = [self._move(order) for order in _generators(symmetry.item_classes, items)]
+        moves = []
+        for order in _generators(symmetry.item_classes, items):
+            checkpoint()
+            moves.append(self._move(order))
+        checkpoint()
         by_appearance = np.argsort(self.first_place)
         self.utility_column, self.leading_cells = _orbits([cells for _, cells, _ in moves], by_appearance)
+        checkpoint()
         columns, self.leading_shares = _orbits(
             [(cells[:, None] * items + item).ravel() for _, cells, item in moves],
             (by_appearance[:, None] * items + np.arange(items)).ravel(),
         )
+        checkpoint()
         self.allocation_column = columns.reshape(-1, items)
         self.utility_column += len(self.leading_shares)
         _, self.leading_supplies = _orbits(

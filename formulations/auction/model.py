@@ -1,26 +1,38 @@
 """An auction's linear programs, open to inspection and change."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from mechopt.formulations.arrays import Floats, Ints, amounts, unit_for
+from mechopt.formulations.arrays import Floats, Ints, unit_for
 from mechopt.formulations.auction.classical_rows import myerson_rows, second_price_rows
-from mechopt.formulations.auction.design_space import DesignSpace, lottery_variable_estimate
+from mechopt.formulations.auction.design_space import (
+    WIDE_SPAN,
+    DesignSpace,
+    finest_value,
+    infeasibility,
+    lottery_variable_estimate,
+)
 from mechopt.formulations.auction.folding import Symmetry
 from mechopt.formulations.auction.problem import Auction, readable_count
 from mechopt.formulations.auction.profiles import listed_profiles
 from mechopt.formulations.auction.rules import Incentives, Objective, Participation, Rules
-from mechopt.formulations.auction.truthfulness import Truthfulness
+from mechopt.formulations.auction.settling import settled
+from mechopt.formulations.auction.truthfulness import OVERSTATED, Truthfulness
 from mechopt.formulations.errors import InputError, NotApplicableError, SolverError, TooLargeError, require_choice
 from mechopt.formulations.mechanisms.base import Mechanism
-from mechopt.formulations.models.blocks import Program, names_of
+from mechopt.formulations.models.blocks import Program, Rows, concatenate
+from mechopt.formulations.models.solutions import solved_point
 
 ModelKind = Literal["optimal", "myerson", "second-price"]
 
 MAX_NONZEROS = 50_000_000
+
+# Other solvers get the audit's tolerance. To meet it, a payment may fall by this share of the type's values.
+_PRECISION = 1e-6
+_MOST_REFUND = 1e-4
 
 
 class CvxpyModel(NamedTuple):
@@ -68,10 +80,11 @@ class Model:
                 f"use fewer values per item{'' if folded or deterministic else ', or fold it'}"
             )
         self.problem = problem
-        self.unit = unit_for(problem.value_scale)
+        highest, lowest = problem.value_scale, finest_value(problem)
+        self.unit = unit_for(np.sqrt(highest * lowest) if highest > WIDE_SPAN**2 * lowest else highest)
         self._space = space = DesignSpace(problem, rules, symmetry, self.unit)
         if kind == "optimal":
-            rows = [space.payment_limits(), *space.participation(), Truthfulness(space).all_rows()]
+            rows = [space.payment_limits(), *space.participation(), self._truthfulness.all_rows()]
         else:
             rows = myerson_rows(space) if kind == "myerson" else second_price_rows(space)
             objective = "revenue" if kind == "myerson" else "welfare"
@@ -130,35 +143,58 @@ class Model:
         payments = (self._space.payments(cells.ravel()) @ point).reshape(cells.shape, order="C")
         return CvxpyModel(problem, allocation, payments)
 
-    def decode(self, solved: Any) -> Mechanism:
+    def decode(self, solved: Any, *, unfinished: bool = False) -> Mechanism:
         """The mechanism in a solved Pyomo model or CVXPY problem, in an array with a value for each column, or in a
         mapping from an exported file's names to values. Solvers often list only those that are not zero.
+
+        An answer that its solver stopped short of the optimum is refused, unless it may be `unfinished`.
+        One that is not truthful is always refused.
         """
-        if isinstance(solved, np.ndarray):
-            point = solved
-        elif isinstance(solved, Mapping):
-            point = self._by_name(solved)
-        elif hasattr(solved, "component"):
-            from mechopt.formulations.models import pyomo_view
+        point = self._point(solved, unfinished)
+        space = self._space
+        if self._overstated(point):
+            raise SolverError(
+                "in this solution a bidder gains by claiming a larger budget; call model.stop_overstating(solved) and "
+                "solve again, or set verified_budgets = true if nobody can do that"
+            )
+        outcomes = settled(space, self._truthfulness.groups, point, _PRECISION)
+        if outcomes is not None:
+            refunds = space.rounded_outcomes(point)[1] - outcomes[1]
+            if (refunds <= _MOST_REFUND * np.maximum(space.folding.values.sum(1), space.finest_value)).all():
+                return space.mechanism(*outcomes)
+        raise SolverError(
+            "the solution is too rough to be truthful for every type; tighten the solver's tolerances, or use a "
+            "simplex method and keep all the digits of its answer"
+        )
 
-            point = pyomo_view.solved_point(solved, self.program)
-        else:
-            from mechopt.formulations.models import cvxpy_view
+    def stop_overstating(self, solved: Any) -> int:
+        """Add rows against each claim of a larger budget that pays in a solution, and return how many.
 
-            point = cvxpy_view.solved_point(getattr(solved, "problem", solved), self.program)
-        if point.shape != self.program.objective.shape:
-            raise InputError(f"the model has {len(self.program.objective)} columns, but the solution has {point.size}")
+        Views and files made afterwards have them. Solve again until none is added.
+        """
+        added = self._overstated(self._point(solved, unfinished=True))
+        if added:
+            kept = [rows for rows in self.program.rows if rows.name != OVERSTATED]
+            earlier = [rows for rows in self.program.rows if rows.name == OVERSTATED]
+            self.program = replace(self.program, rows=(*kept, concatenate(earlier + added)))
+        return sum(map(len, added))
+
+    @cached_property
+    def _truthfulness(self) -> Truthfulness:
+        return Truthfulness(self._space)
+
+    def _overstated(self, point: Floats) -> list[Rows]:
+        slack = _PRECISION * self._space.finest_value / self.unit
+        return [
+            rows for rows in map(self.program.missing, self._truthfulness.overstated_rows(point, slack)) if len(rows)
+        ]
+
+    def _point(self, solved: Any, unfinished: bool) -> Floats:
+        point = solved_point(solved, self.program, unfinished=unfinished)
         # Solvers label wrong answers "optimal", so the point is checked against our own matrix.
         violation = self.program.worst_violation(point)
-        if not violation <= 1e-5 * max(1.0, self.problem.value_scale / self.unit):
-            raise SolverError(f"the solution breaks the model's constraints by {violation:.3g}; try another solver")
-        return self._space.decode(point)
-
-    def _by_name(self, values: Mapping[str, float]) -> Floats:
-        """Variables that the user added are passed over, but one like ours that we lack shows another model."""
-        names, kinds = names_of(self.program.columns), {block.name for block in self.program.columns}
-        ours = {name for name in values if str(name).split("_")[0] in kinds}
-        if not ours or (unknown := ours.difference(names)):
-            example = repr(min(unknown)) if ours else f"nothing like {names[0]!r}"
-            raise InputError(f"the solution has {example}, so it is not of this model; build it as it was exported")
-        return amounts("the solution", [values.get(name, 0.0) for name in names], signed=True)
+        goods = infeasibility(self.program, point)
+        if not (violation <= 1e-5 * max(1.0, self.problem.value_scale / self.unit) and goods <= 1e-5):
+            worst = max(violation, goods)
+            raise SolverError(f"the solution breaks the model's constraints by {worst:.3g}; try another solver")
+        return point

@@ -11,13 +11,14 @@ from mechopt.formulations.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True)
 class Columns:
-    """Variables of one kind. Each has a row of `labels` as its index."""
+    """Variables of one kind. Each has a row of `labels` as its index. `sizes` are their magnitudes, if far apart."""
 
     name: str
     labels: Ints
     lower: Floats
     upper: Floats
     integer: bool = False
+    sizes: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -94,6 +95,12 @@ class Program:
     @property
     def integer(self) -> Bools:
         return np.concatenate([np.full(len(block), block.integer) for block in self.columns])
+
+    @property
+    def sizes(self) -> Floats | None:
+        if all(block.sizes is None for block in self.columns):
+            return None
+        return np.concatenate([np.ones(len(block)) if block.sizes is None else block.sizes for block in self.columns])
 
     def one_sided(self) -> "Program":
         """The same program with each ranged row split in two, which is all that some file readers take."""

@@ -8,6 +8,7 @@ import numpy as np
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import InputError
 from mechopt.formulations.models.blocks import Program
+from mechopt.formulations.models.stopping import stopped_early
 
 
 def to_cvxpy(program: Program) -> tuple[Any, Any]:
@@ -28,7 +29,9 @@ def to_cvxpy(program: Program) -> tuple[Any, Any]:
     return cp.Problem(cp.Maximize(program.objective @ point), constraints), point
 
 
-def solved_point(problem: Any, program: Program) -> Floats:
+def solved_point(problem: Any, program: Program, *, unfinished: bool = False) -> Floats:
     if problem.status not in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE, cp.USER_LIMIT):
         raise InputError(f"the problem has no solution loaded (its status is {problem.status}); solve it first")
+    if problem.status == cp.USER_LIMIT and not unfinished:
+        raise stopped_early("it reached a limit on time or iterations")
     return np.concatenate([problem.var_dict[block.name].value for block in program.columns])

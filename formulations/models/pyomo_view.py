@@ -13,6 +13,8 @@ from scipy.sparse import csr_array
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.errors import InputError
 from mechopt.formulations.models.blocks import Program
+from mechopt.formulations.models.pyomo_check import evidence_of_stopping
+from mechopt.formulations.models.stopping import stopped_early
 
 
 def to_pyomo(program: Program, name: str) -> Any:
@@ -48,10 +50,13 @@ def expressions(model: Any, program: Program, matrix: csr_array) -> Iterator[Any
         yield LinearExpression(linear_coefs=coefficients[start:stop], linear_vars=terms[start:stop])
 
 
-def solved_point(model: Any, program: Program) -> Floats:
+def solved_point(model: Any, program: Program, *, unfinished: bool = False) -> Floats:
+    """Unless it may be `unfinished`, a solution that is seen to be short of the optimum is refused."""
     values = [variable.value for variable in _variables(model, program)]
     if all(value is None for value in values):
         raise InputError("the model has no solution loaded; solve it first")
+    if not unfinished and (evidence := evidence_of_stopping(model)) is not None:
+        raise stopped_early(evidence)
     # Writers leave out a variable that nothing mentions, and any value within its bounds will do.
     return np.array([value or 0.0 for value in values], dtype=float).clip(program.lower, program.upper)
 

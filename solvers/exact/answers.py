@@ -1,17 +1,28 @@
 """From a point of the LP to a mechanism, and to what can be claimed of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.design_space import DesignSpace
-from mechopt.formulations.errors import SolverError
-from mechopt.formulations.offloading.table import table_in
+from mechopt.formulations.auction.misreports import Misreports
+from mechopt.formulations.auction.settling import settled
 from mechopt.solvers.base import Ceiling, Design
 
 CONFIRMED = 1e-7
 """An answer is optimal once its breaches, and its relative gap to the dual bound, are this small."""
+
+_OVERSTATED_NOTE = (
+    "The ceiling is the optimum if budgets are verified. Bidders could gain from it by claiming a larger budget, and "
+    "this mechanism stops that. The best that does so lies between the two. If nobody can overstate a budget, "
+    "set verified_budgets = true."
+)
+
+
+class OutOfTimeError(Exception):
+    """Stops work on a program once the time limit has passed."""
 
 
 @dataclass(frozen=True)
@@ -22,34 +33,38 @@ class Unfinished:
     incumbent: Design | None
 
 
-def decoded(space: DesignSpace, point: Floats) -> Design:
-    """The mechanism at a point, with its revenue and welfare summed from its own table."""
-    mechanism, folding = space.decode(point), space.folding
-    table = table_in(mechanism)
-    assert table is not None
-    cost, worth = (
-        folding.probabilities @ np.einsum("pij,pij->p", table.allocation, per_cell[folding.cell_at])
-        for per_cell in (space.costs * space.unit, folding.values)
-    )
-    revenue = folding.probabilities @ table.payments.sum(1) - cost
+def truthful_design(space: DesignSpace, groups: Sequence[Misreports], point: Floats) -> Design | None:
+    """The mechanism at a point, if it passes our own check, with revenue and welfare summed from its own outcomes."""
+    if (outcomes := settled(space, groups, point)) is None:
+        return None
+    allocation, payments = outcomes
+    folding = space.folding
+    cost = folding.mass @ np.einsum("cj,cj->c", allocation, space.costs) * space.unit
+    revenue = float(folding.mass @ payments - cost)
+    welfare = float(folding.mass @ np.einsum("cj,cj->c", allocation, folding.values) - cost)
     method = "MIP" if space.rules.deterministic else "LP"
-    return Design(mechanism, "time_limit", method, revenue=float(revenue), welfare=float(worth - cost))
+    return Design(space.mechanism(allocation, payments), "time_limit", method, revenue=revenue, welfare=welfare)
 
 
-def confirmed(space: DesignSpace, point: Floats, violation: float, ceiling: float) -> Design:
-    design = decoded(space, point)
-    reached = getattr(design, space.rules.objective)
-    if not violation <= CONFIRMED:
-        raise SolverError(f"the solver's answer breaks a constraint by {violation * space.unit:.3g}")
-    if not abs(ceiling - reached) <= CONFIRMED * abs(reached) + 1e-12 * space.unit:
-        raise SolverError(
-            f"the solver's answer, {reached:.10g}, is not confirmed by its dual bound, {ceiling:.10g}; "
-            "the values or probabilities may span too many orders of magnitude"
-        )
-    method = "MIP, by branch and bound" if space.rules.deterministic else "LP, confirmed from its duals"
-    return replace(design, status="optimal", ceiling=Ceiling(max(ceiling, reached), method, attained=True))
+def reached(space: DesignSpace, design: Design) -> float:
+    return float(getattr(design, space.rules.objective))
 
 
-def within_gap(space: DesignSpace, point: Floats, ceiling: float) -> Design:
-    """The mechanism at a feasible point that a ceiling shows to be near enough to the optimum."""
-    return replace(decoded(space, point), status="within_gap", ceiling=Ceiling(ceiling, "dual bound"))
+def is_near(space: DesignSpace, design: Design, ceiling: float, gap: float = 0.0) -> bool:
+    """Whether the design is within the relative `gap` of a ceiling, and not above it."""
+    amount = reached(space, design)
+    # An optimum of zero has no scale of its own.
+    error = CONFIRMED * abs(amount) + 1e-12 * space.finest_value
+    return bool(np.isfinite(ceiling) and -error <= ceiling - amount <= max(error, gap * ceiling))
+
+
+def concluded(space: DesignSpace, design: Design, ceiling: float, *, restricted: bool) -> Design:
+    """Optimal if it meets the ceiling. `restricted` says that rows against overstated budgets were added."""
+    if is_near(space, design, ceiling):
+        method = "MIP, by branch and bound" if space.rules.deterministic else "LP, confirmed from its duals"
+        optimum = Ceiling(max(ceiling, reached(space, design)), method, attained=True)
+        return replace(design, status="optimal", ceiling=optimum)
+    if restricted:
+        relaxed = Ceiling(ceiling, f"{design.method} with verified budgets")
+        return replace(design, status="within_gap", ceiling=relaxed, notes=(_OVERSTATED_NOTE,))
+    return replace(design, status="within_gap", ceiling=Ceiling(ceiling, "dual bound"))

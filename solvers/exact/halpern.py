@@ -8,6 +8,7 @@ For any positive sizes p of the variables and d of the multipliers, the steps ta
 are safe, by Schur's test. Convergence is quickest when those sizes follow the distance that each has yet to go.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +26,8 @@ _MOST_BOOST = 1e3
 class Halpern:
     """`sizes` are the variables' usual errors, and `masses` their shares of the objective, to a factor."""
 
-    def __init__(self, program: Program, sizes: Floats, masses: Floats) -> None:
+    def __init__(self, program: Program, sizes: Floats, masses: Floats, checkpoint: Callable[[], None]) -> None:
+        self._checkpoint = checkpoint
         self.program = replace(program, rows=())
         self.point: Floats = np.clip(0.0, program.lower, program.upper)
         self.multipliers: Floats = np.empty(0)
@@ -57,6 +59,7 @@ class Halpern:
 
     def run(self, steps: int, deadline: Deadline) -> None:
         """Restart, take `steps` steps, and size the next steps by how far each variable and multiplier moved."""
+        self._checkpoint()
         rows = concatenate([replace(block, labels=block.labels[:, :0]) for block in self.program.rows])
         matrix, magnitudes = rows.matrix, abs(rows.matrix)
         widths = np.diff(matrix.indptr)
@@ -82,8 +85,10 @@ class Halpern:
             self._balance *= float(np.clip((100 * primal / dual) ** 0.3, 0.3, 3))
 
     def _iterate(self, rows: Rows, tau: Floats, sigma: Floats, steps: int, deadline: Deadline) -> tuple[Floats, Floats]:
+        self._checkpoint()
         forward = csr_array(diags_array(sigma) @ rows.matrix)
         backward = csr_array(diags_array(-tau) @ rows.matrix.T)
+        self._checkpoint()
         push, lower, upper = tau * self.program.objective, self.program.lower, self.program.upper
         row_lower, row_upper = sigma * rows.lower, sigma * rows.upper
         x, y, spare = self.point.copy(), self.multipliers.copy(), np.empty(len(rows))

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import SolverError
 from mechopt.formulations.models.blocks import Program, Rows
 from mechopt.solvers.base import Deadline
+from mechopt.solvers.exact.scaling import Scaling
 from mechopt.solvers.threads import solver_threads
 
 FEASIBILITY = 1e-9
@@ -31,6 +33,8 @@ _FALLBACKS: list[tuple[float, dict[str, object]]] = [
     (1e2, {"presolve": "off"}),
     (1.0, {"simplex_strategy": 4}),
 ]
+# The largest entries to try in turn, for a program whose columns have sizes.
+_LARGEST_ENTRIES = (1e5, 1e2, 1e7, 1.0)
 _OPTIONS = {
     "primal_feasibility_tolerance": FEASIBILITY,
     "dual_feasibility_tolerance": 1e-9,
@@ -112,14 +116,17 @@ class Session:
     def __init__(self, program: Program, gap: float = 0.0) -> None:
         self.program, self._gap = program, max(gap, 1e-9)
         self._integer = bool(program.integer.any())
-        self._fallbacks = iter(_FALLBACKS)
-        costs = np.abs(program.objective[program.objective != 0])
+        sizes = program.sizes
+        costs = np.abs(program.objective * (1.0 if sizes is None else sizes))[program.objective != 0]
         largest = float(np.clip(_SMALLEST_COST * costs.max() / costs.min(), *_LARGEST_COST)) if len(costs) else 1.0
-        self._load(largest, {"presolve": "off"} if len(program.objective) > _MOST_PRESOLVED_COLUMNS else {})
+        options: dict[str, object] = {"presolve": "off"} if len(program.objective) > _MOST_PRESOLVED_COLUMNS else {}
+        entries = _LARGEST_ENTRIES[: 1 if sizes is None else None]
+        self._attempts = product([(largest, options), *_FALLBACKS], entries)
+        self.start_afresh()
 
     def add(self, rows: Rows) -> None:
         self.program = replace(self.program, rows=(*self.program.rows, rows))
-        _add_rows(self._highs, rows)
+        _add_rows(self._highs, self._scaling.rows(rows))
 
     def rest(self) -> None:
         """Give back the solver's working memory, which is megabytes even for a small program, and keep its basis."""
@@ -129,9 +136,9 @@ class Session:
 
     def start_afresh(self) -> bool:
         """After numerical trouble, reload the program with other settings. False once none are left."""
-        if (fallback := next(self._fallbacks, None)) is not None:
-            self._load(*fallback)
-        return fallback is not None
+        if (attempt := next(self._attempts, None)) is not None:
+            self._load(*attempt[0], attempt[1])
+        return attempt is not None
 
     def run(self, deadline: Deadline) -> Run:
         while True:
@@ -147,17 +154,20 @@ class Session:
                     f"HiGHS stopped with '{highs.modelStatusToString(status)}'; the numbers may be too far apart"
                 )
         info, solution = highs.getInfo(), highs.getSolution()
+        feasible = _FINISHED[status] or info.primal_solution_status == 2
         return Run(
             _FINISHED[status],
-            np.array(solution.col_value) if _FINISHED[status] or info.primal_solution_status == 2 else None,
-            np.array(solution.row_dual) / self._cost_factor if solution.dual_valid else None,
+            self._scaling.point(np.array(solution.col_value)) if feasible else None,
+            self._scaling.multipliers(np.array(solution.row_dual)) / self._cost_factor if solution.dual_valid else None,
             info.mip_dual_bound / self._cost_factor if self._integer and info.mip_node_count >= 0 else np.inf,
         )
 
-    def _load(self, largest_cost: float, options: dict[str, object]) -> None:
-        self._settings = largest_cost, options
-        self._cost_factor = -largest_cost / (np.abs(self.program.objective).max() or 1.0)
-        self._highs = load(self.program, self._cost_factor)
+    def _load(self, largest_cost: float, options: dict[str, object], largest_entry: float) -> None:
+        self._settings = largest_cost, options, largest_entry
+        self._scaling = Scaling(self.program, largest_entry)
+        scaled = self._scaling.program(self.program)
+        self._cost_factor = -largest_cost / (np.abs(scaled.objective).max() or 1.0)
+        self._highs = load(scaled, self._cost_factor)
         set_options(self._highs, **_OPTIONS, mip_rel_gap=self._gap, **({} if self._integer else options))
 
 

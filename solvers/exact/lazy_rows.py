@@ -4,6 +4,7 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.design_space import DesignSpace
+from mechopt.formulations.auction.misreports import PRECISION
 from mechopt.formulations.auction.truthfulness import Truthfulness
 from mechopt.formulations.models.blocks import Columns, Program, Rows
 
@@ -11,8 +12,11 @@ _ALL_ROWS_IN_A_MIP = 20_000
 
 
 class LazyRows:
-    def __init__(self, space: DesignSpace) -> None:
-        self._space, self._truthfulness, self._limits = space, Truthfulness(space), space.payment_limits()
+    def __init__(self, space: DesignSpace, bidder: int | None = None) -> None:
+        self._space = space
+        self._truthfulness = Truthfulness(space, bidder)
+        self._limits = space.payment_limits()
+        self.groups = self._truthfulness.groups
 
     def first_program(self, columns: tuple[Columns, ...]) -> Program:
         space, rules = self._space, self._space.rules
@@ -25,10 +29,25 @@ class LazyRows:
         rows = tuple(filter(len, (*space.feasibility(), *space.participation(), truthfulness, limits)))
         return Program(rules.objective, space.objective(rules.objective), columns, rows)
 
-    def violated(self, program: Program, point: Floats, tolerance: float) -> tuple[list[Rows], float]:
-        """Blocks that `program` lacks and `point` breaks by over `tolerance`, and its worst breach of any such row."""
-        broken, gain = self._truthfulness.violated_rows(point, tolerance)
+    def violated(
+        self, program: Program, point: Floats, tolerance: float, slack: float = 0.0
+    ) -> tuple[list[Rows], float]:
+        """Blocks that `program` lacks and `point` breaks, and its worst breach of any such row.
+
+        A breach counts from `tolerance`, or from less where little is at stake, but never from below `slack`.
+        """
+        space = self._space
+        broken, gain = self._truthfulness.violated_rows(point, tolerance, slack)
         excess = self._limits.violations(point)
-        if (worst := float(excess.max(initial=0.0))) > tolerance:
-            broken.append(self._limits.subset(excess > tolerance))
-        return [rows for rows in map(program.missing, broken) if len(rows)], max(gain, worst)
+        least = max(slack, min(tolerance, PRECISION / 2 * space.finest_value / space.unit))
+        if (worst := float(excess.max(initial=0.0))) > least:
+            broken.append(self._limits.subset(excess > least))
+        return _missing(program, broken), max(gain, worst)
+
+    def overstated(self, program: Program, point: Floats, slack: float = 0.0) -> list[Rows]:
+        """Blocks that `program` lacks against the claims of a larger budget that pay at `point`."""
+        return _missing(program, self._truthfulness.overstated_rows(point, slack))
+
+
+def _missing(program: Program, blocks: list[Rows]) -> list[Rows]:
+    return [rows for rows in map(program.missing, blocks) if len(rows)]

@@ -1,5 +1,7 @@
 """The optimal mechanism of a finite problem: fold its symmetry, and choose a method for its LP or MIP."""
 
+import numpy as np
+
 from mechopt.formulations.auction.design_space import DesignSpace, lottery_variable_estimate
 from mechopt.formulations.auction.folding import Symmetry
 from mechopt.formulations.auction.problem import Auction, readable_count
@@ -7,13 +9,17 @@ from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import NotApplicableError, TooLargeError
 from mechopt.solvers.base import Deadline, Design
 from mechopt.solvers.exact import first_order
-from mechopt.solvers.exact.answers import Unfinished
+from mechopt.solvers.exact.answers import OutOfTimeError, Unfinished
 from mechopt.solvers.exact.simplex import optimise
 
 MAX_VARIABLES = 1_000_000
 MAX_MIP_VARIABLES = 100_000
 MAX_TABLE_SIZE = 40_000_000
 MAX_TYPES = 50_000
+MAX_SPAN = 1e13
+
+_CUTOFF_SHARE = 1.05
+_CUTOFF_SECONDS = 0.3
 
 
 def plan(problem: Auction, rules: Rules) -> Symmetry:
@@ -32,6 +38,7 @@ def plan(problem: Auction, rules: Rules) -> Symmetry:
         elif (count := symmetry.least_variable_count + lottery_variable_estimate(problem, rules, symmetry)) > limit:
             excess = f"{count:,} variables (limit {limit:,})"
         else:
+            _require_payable(problem)
             return symmetry
     else:
         excess = f"over {MAX_TYPES:,} types for one bidder"
@@ -42,7 +49,28 @@ def plan(problem: Auction, rules: Rules) -> Symmetry:
 
 
 def solve_program(problem: Auction, rules: Rules, deadline: Deadline, gap: float | None) -> Design | Unfinished:
-    space = DesignSpace(problem, rules, plan(problem, rules), problem.value_scale)
-    if first_order.suits(space):
-        return first_order.approach(space, deadline, gap)
-    return optimise(space, space.columns(), deadline, gap or 0.0)
+    """The methods stop themselves at the deadline, and have a moment more to check what they then hold."""
+    cutoff = Deadline(deadline.left * _CUTOFF_SHARE + _CUTOFF_SECONDS)
+
+    def checkpoint() -> None:
+        if cutoff.passed:
+            raise OutOfTimeError
+
+    try:
+        space = DesignSpace(problem, rules, plan(problem, rules), problem.value_scale, checkpoint)
+        if first_order.suits(space):
+            return first_order.approach(space, deadline, gap)
+        return optimise(space, space.columns(), deadline, gap or 0.0)
+    except OutOfTimeError:
+        return Unfinished(np.inf, None)
+
+
+def _require_payable(problem: Auction) -> None:
+    """One payment covers all of a bidder's items, and a float holds about 16 digits of it."""
+    for bidder in problem.distinct_bidders if problem.items > 1 and not problem.unit_demand else ():
+        types = bidder.types
+        if (types.values.sum(1) > MAX_SPAN * types.finest_values).any():
+            raise NotApplicableError(
+                f"a bidder values one item over {MAX_SPAN:g} times as much as another, and one payment cannot price "
+                "both; sell them apart, or round the small values to 0"
+            )

@@ -23,7 +23,7 @@ _COLUMNS_IN_A_PART = 1_500
 
 def repair(space: DesignSpace, program: Program, near: Floats, deadline: Deadline) -> Floats | None:
     """The best point that gives no bidder more than `near` leaves room for, or None if time runs out."""
-    solved = _solve_apart(space, program, _caps(program, near), deadline)
+    solved = _solve_apart(space, program, _caps(program, near), deadline, truthful=True)
     return None if solved is None else solved[0]
 
 
@@ -35,21 +35,29 @@ def priced_ceiling(space: DesignSpace, program: Program, multipliers: Floats, de
             prices = np.maximum(multipliers[place], 0)
             objective -= prices @ rows.matrix
             rent += float(prices @ rows.upper)
-    solved = _solve_apart(space, replace(program, objective=objective), program.upper, deadline)
+    solved = _solve_apart(space, replace(program, objective=objective), program.upper, deadline, truthful=False)
     return np.inf if solved is None else rent + solved[1]
 
 
-def _solve_apart(space: DesignSpace, program: Program, caps: Floats, deadline: Deadline) -> tuple[Floats, float] | None:
-    """The optimum without the supply rows, and a ceiling on it from the duals."""
+def _solve_apart(
+    space: DesignSpace, program: Program, caps: Floats, deadline: Deadline, *, truthful: bool
+) -> tuple[Floats, float] | None:
+    """The optimum without the supply rows, and a ceiling on it from the duals.
+
+    If it is to be `truthful`, rows against overstated budgets are added, and the ceiling is for those too.
+    """
+    if deadline.passed:
+        return None
     lazy, part_of = LazyRows(space), _parts(space)
     members = np.split(order := np.argsort(part_of, kind="stable"), np.cumsum(np.bincount(part_of))[:-1])
     place = np.empty(len(order), dtype=np.int32)
     place[order] = np.concatenate([np.arange(len(columns)) for columns in members])
-    lower = program.lower
-    sessions = [
-        Session(Program("part", program.objective[own], (Columns("part", own[:, None], lower[own], caps[own]),), ()))
-        for own in members
-    ]
+    lower, sizes = program.lower, program.sizes
+    sessions = []
+    for own in members:
+        space.checkpoint()
+        columns = Columns("part", own[:, None], lower[own], caps[own], sizes=None if sizes is None else sizes[own])
+        sessions.append(Session(Program("part", program.objective[own], (columns,), ())))
     point, ceilings, stale = np.empty(len(order)), np.empty(len(members)), set(range(len(members)))
     lacking = [rows for rows in program.rows if rows.name != "supply"]
     while lacking or stale:
@@ -57,6 +65,7 @@ def _solve_apart(space: DesignSpace, program: Program, caps: Floats, deadline: D
             owners = part_of[rows.matrix.indices[rows.matrix.indptr[:-1]]]
             ranked, ends = np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners))
             for part, own in enumerate(np.split(ranked, ends[:-1])):
+                space.checkpoint()
                 if len(own):
                     sessions[part].add(_renumbered(rows.subset(own), place, len(members[part])))
                     stale.add(part)
@@ -71,6 +80,8 @@ def _solve_apart(space: DesignSpace, program: Program, caps: Floats, deadline: D
             sessions[part].rest()
         stale.clear()
         lacking, _ = lazy.violated(program, point, 2 * FEASIBILITY)
+        if truthful and not lacking:
+            lacking = lazy.overstated(program, point)
         program = replace(program, rows=(*program.rows, *lacking))
     return point, float(ceilings.sum())
 

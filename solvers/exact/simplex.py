@@ -1,12 +1,23 @@
 """The optimum by HiGHS, which resumes from its last basis each time that violated rows are added."""
 
+from contextlib import suppress
+
 import numpy as np
 
-from mechopt.formulations.auction.design_space import DesignSpace
+from mechopt.formulations.arrays import Floats
+from mechopt.formulations.auction.design_space import DesignSpace, infeasibility
 from mechopt.formulations.errors import SolverError
 from mechopt.formulations.models.blocks import Columns
 from mechopt.solvers.base import Deadline, Design
-from mechopt.solvers.exact.answers import CONFIRMED, Unfinished, confirmed, decoded, within_gap
+from mechopt.solvers.exact.answers import (
+    CONFIRMED,
+    OutOfTimeError,
+    Unfinished,
+    concluded,
+    is_near,
+    reached,
+    truthful_design,
+)
 from mechopt.solvers.exact.certificate import dual_ceiling
 from mechopt.solvers.exact.highs import FEASIBILITY, Session
 from mechopt.solvers.exact.lazy_rows import LazyRows
@@ -14,30 +25,74 @@ from mechopt.solvers.progress import task
 
 
 def optimise(
-    space: DesignSpace, columns: tuple[Columns, ...], deadline: Deadline, gap: float = 0.0
+    space: DesignSpace, columns: tuple[Columns, ...], deadline: Deadline, gap: float = 0.0, bidder: int | None = None
 ) -> Design | Unfinished:
-    """The best mechanism within the bounds of `columns`. A MIP may stop at a proven relative `gap`."""
-    lazy = LazyRows(space)
-    session, ceiling = Session(lazy.first_program(columns), gap), np.inf
-    with task("Solving the MIP" if space.rules.deterministic else "Solving the LP") as advance:
-        while True:
-            run = session.run(deadline)
-            proven = run.bound if run.multipliers is None else dual_ceiling(session.program, run.multipliers)
-            ceiling = min(ceiling, proven * space.unit)
-            if run.point is None:
-                return Unfinished(ceiling, None)
-            lacking, breach = lazy.violated(session.program, run.point, 2 * FEASIBILITY)
-            if not run.finished:
-                return Unfinished(ceiling, None if lacking else decoded(space, run.point))
-            if not lacking:
-                breach = max(breach, session.program.worst_violation(run.point))
-                try:
-                    return confirmed(space, run.point, breach, ceiling)
-                except SolverError:
-                    if breach <= CONFIRMED and 0 <= proven - session.program.objective @ run.point <= gap * proven:
-                        return within_gap(space, run.point, ceiling)
-                    if not session.start_afresh():
-                        raise
-            for rows in lacking:
-                session.add(rows)
-            advance()
+    """The best mechanism within the bounds of `columns`. A MIP may stop at a proven relative `gap`.
+
+    Given a `bidder`, it is made truthful for that one alone.
+    """
+    search = _Search(space, LazyRows(space, bidder), columns, gap)
+    with suppress(OutOfTimeError):
+        if (design := search.solve(deadline)) is not None:
+            return concluded(space, design, search.ceiling, restricted=search.restricted)
+    return Unfinished(search.ceiling, search.incumbent)
+
+
+class _Search:
+    """Once the program is `restricted` by rows against overstated budgets, its bounds are no longer ceilings."""
+
+    def __init__(self, space: DesignSpace, lazy: LazyRows, columns: tuple[Columns, ...], gap: float) -> None:
+        self.space = space
+        self.lazy = lazy
+        self.gap = gap
+        self.session = Session(lazy.first_program(columns), gap)
+        self.ceiling = np.inf
+        self.restricted = False
+        self.incumbent: Design | None = None
+
+    def solve(self, deadline: Deadline) -> Design | None:
+        """None if time runs out."""
+        space, session = self.space, self.session
+        with task("Solving the MIP" if space.rules.deterministic else "Solving the LP") as advance:
+            while True:
+                space.checkpoint()
+                run = session.run(deadline)
+                bound = run.bound if run.multipliers is None else dual_ceiling(session.program, run.multipliers)
+                bound *= space.unit
+                if not self.restricted:
+                    self.ceiling = min(self.ceiling, bound)
+                if run.point is None:
+                    return None
+                if not run.finished:
+                    self.incumbent = self._checked(run.point)
+                    return None
+                lacking, _ = self.lazy.violated(session.program, run.point, 2 * FEASIBILITY)
+                if not lacking:
+                    lacking = self.lazy.overstated(session.program, run.point)
+                    self.restricted |= bool(lacking)
+                if not lacking and (design := self._confirmed(run.point, bound)) is not None:
+                    return design
+                for rows in lacking:
+                    session.add(rows)
+                advance()
+
+    def _checked(self, point: Floats) -> Design | None:
+        if not infeasibility(self.session.program, point) <= CONFIRMED:
+            return None
+        return truthful_design(self.space, self.lazy.groups, point)
+
+    def _confirmed(self, point: Floats, bound: float) -> Design | None:
+        """The design at the program's optimum. If it fails our checks, None while other settings are left to try."""
+        design = self._checked(point)
+        bound = bound if self.restricted else self.ceiling
+        if design is not None and is_near(self.space, design, bound, self.gap):
+            return design
+        if self.session.start_afresh():
+            return None
+        if design is None:
+            fault = "is not feasible and truthful for every type"
+        else:
+            fault = f"of {reached(self.space, design):.10g} is not confirmed by its dual bound, {bound:.10g}"
+        raise SolverError(
+            f"the solver's answer {fault}; the values or probabilities may span too many orders of magnitude"
+        )

@@ -85,7 +85,7 @@ class Exact(Rules):
                 candidates.append(baseline.design(problem))
         auditor = Auditor(ic=self.ic, ir=self.ir, thorough=False)
         candidates.sort(key=lambda design: -getattr(auditor.takings(problem, design.mechanism), self.objective))
-        best = next(design for design in candidates if auditor.audit(problem, design.mechanism).passed)
+        best = next(design for design in candidates if not auditor.audit(problem, design.mechanism).witnesses)
         ceiling = replace(full_surplus(problem, self.objective), attained=False)
         if result.upper_bound < ceiling.upper_bound:
             ceiling = Ceiling(result.upper_bound, "dual bound at the time limit")
