@@ -1,21 +1,23 @@
 """A market in which every buyer may buy from every seller."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Bools, Floats, frozen, one_for_each
-from mechopt.formulations.errors import InputError, TooLargeError
+from mechopt.formulations.arrays import Bools, Floats, chunks, frozen, one_for_each
+from mechopt.formulations.errors import InputError, TooLargeError, require_count
 from mechopt.formulations.markets.traders import Function, Functions, LogUtility, PowerCost
 from mechopt.formulations.problem import Problem
 from mechopt.formulations.words import counted
 
 MAX_PAIRS = 25_000_000
+MAX_TRADERS = 250_000
+MAX_OWN_PAIRS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +72,9 @@ class DoubleAuction(Problem):
         name: str = "double auction",
     ) -> None:
         shape = _count("buyers", buyers, LogUtility), _count("sellers", sellers, PowerCost)
-        require_pairs(*shape)
+        require_pairs(
+            *shape, MAX_PAIRS if isinstance(buyers, LogUtility) and isinstance(sellers, PowerCost) else MAX_OWN_PAIRS
+        )
         floor = one_for_each("min_quality", min_quality, shape[0], "buyer")[:, None]
         capacity, top = seller_limit("capacity", capacity, shape[1]), seller_limit("max_quality", max_quality, shape[1])
         permitted = flags("allowed", allowed)
@@ -79,12 +83,12 @@ class DoubleAuction(Problem):
         good_enough = (floor <= top) & (top > 0)
         if shut_out := int((permitted & ~good_enough & (floor > 0)).sum()):
             notes = (*notes, f"{shut_out:,} pairs do not trade, as the seller cannot reach the buyer's least quality.")
-        lower = np.where(permitted & good_enough, floor, 0.0)
-        upper = np.where(permitted & good_enough & (capacity > 0), top, 0.0)
+        lower = _where_open(permitted & good_enough, floor)
+        upper = _where_open(permitted & good_enough & (capacity > 0), top)
         vars(self).update(
             buyers=buyers if isinstance(buyers, LogUtility) else Functions(buyers, "buyer", shape[1]),
             sellers=sellers if isinstance(sellers, PowerCost) else Functions(sellers, "seller", shape[0]),
-            limits=Limits(frozen(lower), frozen(upper), frozen(capacity)),
+            limits=Limits(lower, upper, frozen(capacity)),
             buyer_names=_names("buyer", buyer_names, shape[0]),
             seller_names=_names("seller", seller_names, shape[1]),
             notes=tuple(notes),
@@ -102,6 +106,26 @@ class DoubleAuction(Problem):
         if isinstance(self.buyers, LogUtility) and isinstance(self.sellers, PowerCost):
             return self.buyers, self.sellers
         return None
+
+    def part(self, sellers: slice) -> "DoubleAuction":
+        """The market of these sellers alone. With built-in functions, it clears as it does within the whole."""
+        assert isinstance(self.sellers, PowerCost)
+        costs = PowerCost(*(numbers[sellers] for numbers in vars(self.sellers).values()))
+        limits = Limits(*(bounds[..., sellers] for bounds in vars(self.limits).values()))
+        return self.altered(sellers=costs, limits=limits, seller_names=self.seller_names[sellers])
+
+    def altered(self, **changes: Any) -> "DoubleAuction":
+        """A copy with other values in these fields, which are not checked."""
+        market = object.__new__(DoubleAuction)
+        vars(market).update({field.name: getattr(self, field.name) for field in fields(DoubleAuction)}, **changes)
+        return market
+
+    def parts(self, pairs: int = 1 << 16) -> Iterator[tuple[slice, "DoubleAuction"]]:
+        """Markets of about so many pairs that clear apart, each with the place of its sellers."""
+        if self.built_in is None or self.limits.lower.size <= pairs:
+            yield slice(None), self
+        else:
+            yield from ((sellers, self.part(sellers)) for sellers in chunks(self.shape[1], self.shape[0], pairs))
 
     def welfare(self, quantities: Floats) -> float:
         return float(self.buyers.values(quantities).sum() - self.sellers.values(quantities).sum())
@@ -151,11 +175,17 @@ class DoubleAuction(Problem):
                 raise InputError(f"{name!r} has no cost and no capacity, so welfare has no maximum; give it either")
 
 
-def require_pairs(buyers: int, sellers: int) -> None:
-    if buyers * sellers > MAX_PAIRS:
-        raise TooLargeError(
-            f"{buyers:,} buyers and {sellers:,} sellers make too many pairs; the limit is {MAX_PAIRS:,}"
-        )
+def _where_open(open_pairs: Bools, bounds: Floats) -> Floats:
+    """Read-only bounds for each pair, and 0 for a closed one. If none is closed, they take no memory."""
+    return np.broadcast_to(
+        np.array(bounds) if open_pairs.all() else np.where(open_pairs, bounds, 0.0), open_pairs.shape
+    )
+
+
+def require_pairs(buyers: int, sellers: int, limit: int = MAX_PAIRS) -> None:
+    if buyers * sellers > limit:
+        raise TooLargeError(f"{buyers:,} buyers and {sellers:,} sellers make too many pairs; the limit is {limit:,}")
+    require_count("the number of traders on one side", max(buyers, sellers), MAX_TRADERS, least=0)
 
 
 def flags(name: str, given: ArrayLike) -> Bools:

@@ -43,13 +43,14 @@ class LogUtility:
         sensitivity = self.sensitivity[:, None]
         return np.asarray(self.intention[:, None] * sensitivity / (1 + sensitivity * quantities))
 
-    def expression(self, shares: Any, scale: Floats, money: float) -> Any:
-        """Total utility at `scale * shares`, in CVXPY and in units of `money`. Each logarithm's argument is near 1."""
+    def in_cvxpy(self, scale: Floats, money: float) -> tuple[Any, Any]:
+        """Shares, and total utility at `scale * shares` in units of `money`. Each logarithm's argument is near 1."""
         import cvxpy as cp
 
+        shares = cp.Variable(scale.shape, name="demand")
         reach, weight = self.sensitivity[:, None] * scale, self.intention / money
         argument = 1 / (1 + reach) + cp.multiply(reach / (1 + reach), shares)
-        return weight @ cp.sum(cp.log(argument), axis=1) + self.values(scale).sum() / money
+        return shares, weight @ cp.sum(cp.log(argument), axis=1) + self.values(scale).sum() / money
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -90,17 +91,18 @@ class PowerCost:
     def marginals(self, quantities: Floats) -> Floats:
         return np.asarray(self.own_marginals(quantities) + (self.congestion * quantities.sum(axis=0) + self.unit_cost))
 
-    def expression(self, shares: Any, scale: Floats, money: float) -> Any:
-        """Total cost at `scale * shares`, in CVXPY and in units of `money`."""
+    def in_cvxpy(self, scale: Floats, money: float) -> tuple[Any, Any]:
+        """Shares, and total cost at `scale * shares` in units of `money`."""
         import cvxpy as cp
 
+        shares = cp.Variable(scale.shape, name="supply")
         sold = cp.sum(cp.multiply(scale, shares), axis=0)
         total = self.unit_cost / money @ sold + cp.sum_squares(cp.multiply(np.sqrt(self.congestion / 2 / money), sold))
         weights = self.own_marginals(scale) * scale / self.exponent / money
         for exponent in np.unique(self.exponent):
             alike = np.flatnonzero(self.exponent == exponent)
             total += cp.sum(cp.multiply(weights[:, alike], cp.power(shares[:, alike], float(exponent))))
-        return total
+        return shares, total
 
 
 class Functions:
@@ -151,14 +153,20 @@ class Functions:
         rows = np.array(self._each(np.maximum(quantities, 1e-100), gradient))
         return rows if self._buying else rows.T
 
-    def expression(self, shares: Any, scale: Floats, money: float) -> Any:
+    def in_cvxpy(self, scale: Floats, money: float) -> tuple[Any, Any]:
+        """Shares, and the functions' total at `scale * shares` in units of `money`."""
         import cvxpy as cp
         from cvxpy.atoms.affine.wraps import nonneg_wrap
 
-        quantities = cp.multiply(scale, shares)
-        rows = quantities if self._buying else quantities.T
-        # The floor keeps quantities from being negative, and a proof of curvature may rest on that.
-        return cp.sum([cp.sum(function(nonneg_wrap(rows[at]))) for at, function in enumerate(self._functions)]) / money
+        # Each trader has its own variable, since CVXPY would copy a shared matrix for each slice of it.
+        rows = [cp.Variable(self._point.size) for _ in self._functions]
+        terms = [
+            # The floor keeps quantities from being negative, and a proof of curvature may rest on that.
+            cp.sum(function(nonneg_wrap(cp.multiply(sizes, row))))
+            for function, sizes, row in zip(self._functions, scale if self._buying else scale.T, rows, strict=True)
+        ]
+        shares = cp.vstack(rows)
+        return shares if self._buying else shares.T, cp.sum(cp.hstack(terms)) / money
 
     def _each(self, quantities: Floats, read: Callable[[Any], Any]) -> list[Any]:
         found = []

@@ -5,8 +5,15 @@ from typing import Any
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.errors import InputError
+from mechopt.formulations.errors import InputError, TooLargeError
 from mechopt.formulations.markets.double_auction import DoubleAuction
+
+MAX_MODEL_PAIRS = 100_000
+
+# As shares of `scale` and of `money`: what a solver leaves between a quantity and its bound, and what shows that it
+# was stopped short of the optimum.
+_AT_BOUND = 1e-7
+_UNFINISHED = 1e-3
 
 
 class WelfareModel:
@@ -17,12 +24,16 @@ class WelfareModel:
     """
 
     def __init__(self, market: DoubleAuction) -> None:
+        if (pairs := market.limits.lower.size) > MAX_MODEL_PAIRS:
+            raise TooLargeError(f"one conic model would have {pairs:,} pairs; the limit is {MAX_MODEL_PAIRS:,}")
         import cvxpy as cp
 
         limits, sizes = market.limits, _sizes(market)
         self.scale: Floats = np.where(sizes > 0, sizes, sizes.max() or 1.0)
         self.money = _turnover(market, sizes)
-        demand, supply = cp.Variable(market.shape, name="demand"), cp.Variable(market.shape, name="supply")
+        demand, utility = market.buyers.in_cvxpy(self.scale, self.money)
+        supply, cost = market.sellers.in_cvxpy(self.scale, self.money)
+        self._limits = limits
         self.quantities: Any = cp.multiply(self.scale, supply)
 
         self._capped, self._limited = np.isfinite(limits.upper), np.flatnonzero(np.isfinite(limits.capacity))
@@ -35,20 +46,45 @@ class WelfareModel:
         if len(self._limited):
             sold = cp.sum(self.quantities[:, self._limited], axis=0)
             self._rows["capacity"] = sold / self._totals <= limits.capacity[self._limited] / self._totals
-        welfare = market.buyers.expression(demand, self.scale, self.money)
-        welfare -= market.sellers.expression(supply, self.scale, self.money)
-        self.problem: Any = cp.Problem(cp.Maximize(welfare), list(self._rows.values()))
+        self.problem: Any = cp.Problem(cp.Maximize(utility - cost), list(self._rows.values()))
+
+    def traded(self) -> Floats:
+        """The solved quantities within their limits, and exactly on those that they all but touch."""
+        return self._limits.fit(self._on_bounds())
+
+    def _on_bounds(self) -> Floats:
+        lower, upper = self._limits.lower, self._limits.upper
+        found = self.quantities.value
+        found = np.where(found >= upper - _AT_BOUND * self.scale, upper, found)
+        return np.where(found <= lower + _AT_BOUND * self.scale, lower, found)
 
     def prices(self) -> tuple[Floats, Floats, Floats]:
-        """From the duals of a solved model: buyers' and sellers' unit prices, and the price of each capacity."""
+        """From the duals of a solved model: buyers' and sellers' unit prices, and the price of each capacity.
+
+        Where floors or caps exactly fill a capacity, many duals fit. The least is what one more unit is worth.
+        """
         if self._rows["clearing"].dual_value is None:
             raise InputError("the model has no solution loaded; solve it first")
+        if not self.finished():
+            raise InputError("the solver stopped short of the optimum, so its duals are not prices; let it finish")
         duals = {name: self.money * np.asarray(row.dual_value) for name, row in self._rows.items()}
-        paid, rents = duals["clearing"] / self.scale, np.zeros(self.scale.shape[1])
+        paid = duals["clearing"] / self.scale
+        floor_prices = duals["floor"] / self.scale
+        rents = np.zeros(self.scale.shape[1])
         rents[self._limited] = duals.get("capacity", 0) / self._totals
-        received = paid - rents + duals["floor"] / self.scale
+        received = paid - rents + floor_prices
         received[self._capped] -= duals.get("cap", 0) / self._tops
-        return paid, received, rents
+        quantities = self._on_bounds()
+        rents[self._limits.capacity - quantities.sum(axis=0) > _UNFINISHED * self.scale.sum(axis=0)] = 0
+        needless = np.where(quantities > self._limits.lower, 0.0, floor_prices)
+        needless = needless.min(axis=0, where=quantities < self._limits.upper, initial=np.inf)
+        return paid, received, np.maximum(rents - needless, 0)
+
+    def finished(self) -> bool:
+        """Whether the loaded solution meets the rows, and only those that bind have a dual, whoever solved it."""
+        slacks = [np.abs(row.expr.value * row.dual_value).sum() for row in self._rows.values()]
+        breaches = [np.max(row.violation()) for row in self._rows.values()]
+        return bool(max(sum(slacks) / np.sqrt(self.scale.size), *breaches) <= _UNFINISHED)
 
 
 def _sizes(market: DoubleAuction) -> Floats:

@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from mechopt.formulations.arrays import Floats
+from mechopt.formulations.arrays import LARGEST_AMOUNT, Floats
 from mechopt.formulations.markets.double_auction import Limits
 from mechopt.formulations.markets.traders import LogUtility, PowerCost
 from mechopt.solvers.markets.balance import Balance, balance
+
+_CLASSES = 16
+_ROUGH_PAIRS = 100_000
 
 
 def pair_optimum(a: Floats, b: Floats, c: Floats, n: Floats, price: Floats) -> Floats:
@@ -57,3 +60,19 @@ def welfare_ceiling(buyers: LogUtility, sellers: PowerCost, limits: Limits, surc
     charged = replace(sellers, congestion=np.zeros(len(sellers)))
     rents = surcharges * (offered - wanted.sum(axis=0)) - sellers.congestion / 2 * offered**2
     return float(buyers.values(wanted).sum() - charged.values(wanted).sum() + rents.sum())
+
+
+def rough_ceiling(buyers: LogUtility, sellers: PowerCost, limits: Limits) -> float:
+    """A ceiling that costs little more than a look at the limits.
+
+    Buyers are put in a few classes of one size, and each is made as keen and as free as any of its class. Alike buyers
+    then trade alike, so one stands for each class. That can only raise welfare.
+    """
+    size = -(-len(buyers) // max(1, min(_CLASSES, _ROUGH_PAIRS // len(sellers))))
+    ranked = np.argsort(buyers.intention)
+    starts = np.arange(0, len(buyers), size)
+    keenest = LogUtility(*(np.maximum.reduceat(taste[ranked], starts) for taste in vars(buyers).values()))
+    shape = len(starts), len(sellers)
+    shared = Limits(np.zeros(shape), np.broadcast_to(limits.upper.max(axis=0), shape), limits.capacity / size)
+    crowded = replace(sellers, congestion=np.minimum(sellers.congestion * size, LARGEST_AMOUNT))
+    return size * welfare_ceiling(keenest, crowded, shared, optimum(keenest, crowded, shared).surcharges)

@@ -1,7 +1,9 @@
 """The iterative double auction."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +13,14 @@ from mechopt.formulations.markets.double_auction import DoubleAuction
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.markets.broker import Bidding, Broker
 from mechopt.solvers.markets.timed import Timed
-from mechopt.solvers.markets.trade import Status, Trade
+from mechopt.solvers.markets.trade import GAP, Status, Trade
 from mechopt.solvers.progress import task
 
 _MOST_RECORDED_PAIRS = 10_000
+
+
+class _OutOfTimeError(Exception):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,9 +44,16 @@ class Iterative(Timed):
 
         The welfare in the history is an onlooker's figure: the broker is never told it.
         """
-        deadline, history = Deadline(self.time_limit), defaultdict(list)
-        broker = Broker(bidding or market.bids, market.limits, self.probing)
-        with task("Running the auction") as advance:
+        deadline = Deadline(self.time_limit)
+        history: dict[str, list[Any]] = defaultdict(list)
+
+        def timely_bids(quantities: Floats) -> tuple[Floats, Floats]:
+            if history and deadline.passed:  # A round may call for bids several times.
+                raise _OutOfTimeError
+            return (bidding or market.bids)(quantities)
+
+        broker = Broker(timely_bids, market.limits, self.probing)
+        with task("Running the auction") as advance, suppress(_OutOfTimeError):
             for number, now in enumerate(broker.rounds(np.ones(market.shape) if start is None else start)):
                 q = now.quantities
                 entry = {
@@ -75,4 +88,5 @@ class Iterative(Timed):
             "iterative auction",
             history={name: np.array(values) for name, values in history.items()},
             notes=notes,
+            tolerance=max(self.tolerance, GAP),
         )

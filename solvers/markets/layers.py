@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class ModelMarket(DoubleAuction):
     """A double auction with a seller for each group of `game`, at the equilibrium that the game's start leads to.
 
+    That must be stable. From an unstable one the smallest accident decides where users end, so the market is refused.
+
     A model's loss is its error rate, 1 - accuracy, so the best quality that its server can sell is 1 / loss. A group
     with less than one user has no model. `settings` are those of a `DoubleAuction`.
     """
@@ -43,14 +45,23 @@ class ModelMarket(DoubleAuction):
             raise InputError(f"the lower layer must be a GroupGame, not {type(game).__name__}")
         if len(sellers) != len(game.groups):
             raise InputError(f"each of the {len(game.groups)} groups needs one seller, but there are {len(sellers)}")
-        shares = group_equilibrium(game).shares[0]
+        reached = group_equilibrium(game)
+        shares = reached.shares[0]
+        # Where accuracy rises with size, a neutral point repels at a higher order.
+        if reached.stability != "stable" and (reached.stability != "neutral" or game.accuracy.slope > 0):
+            shown = ", ".join(f"{share:.4g}" for share in shares[:10]) + ", ..." * (len(shares) > 10)
+            raise InputError(
+                f"the groups' start leads to an unstable equilibrium (shares {shown}), so which models get trained is "
+                "undetermined; give the groups a `start` that says which of them is ahead. Solving them as a "
+                "group-game lists the stable outcomes"
+            )
         trained = game.users * shares >= 1 - 1e-9
         accuracy = np.where(trained, game.accuracy(game.users * shares).clip(0, 1), 0.0)
         with np.errstate(divide="ignore"):
-            reached = np.where(accuracy > 0, 1 / (1 - accuracy), 0.0)
-        best = np.minimum(reached, seller_limit("max_quality", max_quality, len(shares)))
+            top_quality = np.where(accuracy > 0, 1 / (1 - accuracy), 0.0)
+        best = np.minimum(top_quality, seller_limit("max_quality", max_quality, len(shares)))
         notes = [*settings.pop("notes", ()), *game.caveats(shares)]
-        if np.isinf(reached).any():
+        if np.isinf(top_quality).any():
             notes.append("A model with no error puts no cap on quality.")
         settings["seller_names"] = settings.get("seller_names") or game.groups
         super().__init__(buyers, sellers, max_quality=best, notes=notes, **settings)

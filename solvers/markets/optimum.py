@@ -7,27 +7,27 @@ from dataclasses import replace
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.errors import InputError, NotApplicableError, SolverError, TooLargeError
+from mechopt.formulations.errors import InputError, NotApplicableError, SolverError
 from mechopt.formulations.markets.double_auction import DoubleAuction
 from mechopt.formulations.markets.welfare_model import WelfareModel
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.markets.conditions import optimum, welfare_ceiling
 from mechopt.solvers.markets.iterative import Iterative
 from mechopt.solvers.markets.timed import Timed
-from mechopt.solvers.markets.trade import Status, Trade
-
-MAX_CONIC_PAIRS = 1_000_000
-GAP = 1e-6
+from mechopt.solvers.markets.trade import GAP, Status, Trade, accounts, at_marginals, broken_promises
 
 # Clarabel stalls on some markets at its default step, and others need a shorter one still.
 _STEP_FRACTIONS = (0.99, 0.9, 0.7)
+_CONIC = "conic program"
 
 
-def ceiling(market: DoubleAuction) -> float | None:
-    """A proven and tight bound on welfare. There is none for a user's own functions."""
+def ceiling(market: DoubleAuction, near: Trade | None = None) -> float | None:
+    """A proven and tight bound on welfare, found sooner from a trade `near` it. A user's own functions have none."""
     if market.built_in is None:
         return None
-    return welfare_ceiling(*market.built_in, market.limits, optimum(*market.built_in, market.limits).surcharges)
+    buyers, sellers = market.built_in
+    guess = None if near is None else sellers.congestion * near.quantities.sum(axis=0) + near.capacity_prices
+    return welfare_ceiling(buyers, sellers, market.limits, optimum(buyers, sellers, market.limits, guess).surcharges)
 
 
 def _judged(market: DoubleAuction, quantities: Floats, bound: float) -> Status:
@@ -38,28 +38,40 @@ class Conic(Timed):
     """The CVXPY model, solved by Clarabel, with prices from its duals."""
 
     def clear(self, market: DoubleAuction) -> Trade:
-        if (pairs := market.limits.lower.size) > MAX_CONIC_PAIRS:
-            raise TooLargeError(f"the conic model would have {pairs:,} pairs; the limit is {MAX_CONIC_PAIRS:,}")
         import cvxpy as cp
 
-        deadline, model = Deadline(self.time_limit), WelfareModel(market)
+        deadline = Deadline(self.time_limit)
+        model = WelfareModel(market)
         settings = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-10)
         for fraction in _STEP_FRACTIONS:
             with suppress(cp.SolverError), warnings.catch_warnings(action="ignore"):
+                model.problem.get_problem_data("CLARABEL")  # Compiled first, so that the clock below is right.
                 model.problem.solve("CLARABEL", time_limit=deadline.left, max_step_fraction=fraction, **settings)
             if (status := model.problem.status) in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
                 break
             if status in (cp.UNBOUNDED, cp.INFEASIBLE) and market.built_in is None:
                 raise InputError(f"welfare has no maximum: the model is {status}; check the functions and capacities")
             if deadline.passed:
-                raise SolverError("the conic solver reached the time limit with no answer; use --solver iterative")
+                return at_marginals(market, _best_found(market, model), "time_limit", _CONIC, ceiling(market))
         else:
             raise SolverError("the conic solver failed on this market; use --solver iterative")
-        quantities = max(market.limits.fit(model.quantities.value), market.limits.lower, key=market.welfare)
+        quantities = _best_found(market, model)
         bound = ceiling(market)
         # The solver's own verdict is unreliable, so without a ceiling nothing is called optimal.
         verdict = "approximate" if bound is None else _judged(market, quantities, bound)
-        return Trade(quantities, *model.prices(), verdict, "conic program", bound)
+        if model.finished():
+            trade = Trade(quantities, *model.prices(), verdict, _CONIC, bound)
+            if not broken_promises(market, trade, accounts(market, trade)):
+                return trade
+        return at_marginals(market, quantities, "approximate", _CONIC, bound)
+
+
+def _best_found(market: DoubleAuction, model: WelfareModel) -> Floats:
+    """The model's quantities, unless the floors alone do better."""
+    floors = np.array(market.limits.lower)
+    if model.quantities.value is None:
+        return floors
+    return max(floors, model.traded(), key=lambda found: np.nan_to_num(market.welfare(found), nan=-np.inf))
 
 
 class Exact(Timed):
@@ -83,9 +95,13 @@ class Exact(Timed):
             if refined is None or refined.status != "optimal":
                 raise
             return refined
+        if conic.status == "time_limit":
+            return conic
         refined = _auctioned(market, conic.quantities, deadline)
         if refined is not None and refined.status == "optimal":
             return refined
+        if deadline.passed:
+            return replace(conic, status="time_limit")
         note = "The first-order conditions could not confirm this optimum, as happens at a kink in a function."
         # Duals are the better prices at a kink, so the conic answer stands unless it is clearly worse.
         if refined is not None and np.isfinite(welfare := market.welfare(refined.quantities)):
@@ -95,6 +111,8 @@ class Exact(Timed):
 
 def _auctioned(market: DoubleAuction, start: Floats | None, deadline: Deadline) -> Trade | None:
     """Where the auction converges, the first-order conditions hold. A function with no gradient cannot bid."""
+    if deadline.passed:
+        return None
     try:
         trade = Iterative(tolerance=1e-8, max_rounds=200, time_limit=deadline.limit()).clear(market, start)
     except (NotApplicableError, SolverError):

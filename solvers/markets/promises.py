@@ -7,7 +7,10 @@ import numpy as np
 from mechopt.formulations.errors import SolverError
 
 
-def require_kept(method: str, promises: Mapping[str, bool | np.bool_]) -> None:
-    """Raise `SolverError`, naming each of the `promises` that is false."""
-    if broken := [promise for promise, kept in promises.items() if not kept]:
-        raise SolverError(f"the result ({method}) failed our check that {', and that '.join(broken)}")
+def broken(promises: Mapping[str, bool | np.bool_]) -> list[str]:
+    return [promise for promise, kept in promises.items() if not kept]
+
+
+def require_none_broken(method: str, promises: list[str]) -> None:
+    if promises:
+        raise SolverError(f"the result ({method}) failed our check that {', and that '.join(promises)}")

@@ -12,13 +12,17 @@ from mechopt.formulations.markets.traders import LogUtility
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.markets.conditions import optimum, pair_optimum
 from mechopt.solvers.markets.iterative import Iterative
+from mechopt.solvers.markets.ties import settled
 from mechopt.solvers.markets.trade import Trade, accounts
 
 Side = Literal["buyer", "seller"]
 
+MAX_SEARCHED_PAIRS = 1_000_000
+
 # A search costs some twenty auctions, so only the traders most tempted in the last round are searched.
 _MOST_SEARCHED, _PAIRS_SEARCHED, _MOST_SEARCHED_BY_AUCTION = 12, 200_000, 3
 _LEAST_LIE, _GREATEST_LIE = 1e-5, 40.0
+_PRICES = ("buyer_prices", "seller_prices", "capacity_prices")
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,20 @@ def last_round_gains(market: DoubleAuction, trade: Trade) -> tuple[Floats, Float
 
     A buyer pays s q^2 + lambda q for q. Buying less can only lower lambda, so holding it fixed gives a lower bound,
     which is exact for logarithmic utility where no capacity binds.
+
+    A trade that the clock stopped has no last round, and its gains are NaN.
     """
+    if trade.status == "time_limit":
+        return np.full(market.shape[0], np.nan), np.full(market.shape[1], np.nan)
+    buyers, sellers = map(np.zeros, market.shape)
+    for place, part in market.parts():
+        columns = {name: getattr(trade, name)[..., place] for name in ("quantities", *_PRICES)}
+        from_these, sellers[place] = _last_round_gains(part, replace(trade, **columns))
+        buyers += from_these
+    return buyers, sellers
+
+
+def _last_round_gains(market: DoubleAuction, trade: Trade) -> tuple[Floats, Floats]:
     q, lower, books = trade.quantities, market.limits.lower, accounts(market, trade)
     bids = np.nansum(q * trade.buyer_prices, axis=0)
     sellers = bids - market.sellers.values(np.zeros(market.shape)) - books.seller_surpluses
@@ -115,11 +132,19 @@ def _misreported(
     scale = min(1.0, 1 / factor)
     buyers = replace(buyers, intention=buyers.intention * shading * scale)
     costs = {name: getattr(sellers, name) * (markup * scale) for name in ("cost", "congestion", "unit_cost")}
-    sellers = replace(sellers, **costs)
-    found = optimum(buyers, sellers, market.limits)
-    q = found.quantities
-    prices = buyers.marginals(q) / scale, sellers.marginals(q) / scale, found.capacity_prices / scale
-    return Trade(q, *prices, "converged", "iterative auction")
+    told = market.altered(buyers=buyers, sellers=replace(sellers, **costs))
+    q = np.empty(market.shape)
+    rents = np.empty(market.shape[1])
+    for place, part in told.parts():
+        if deadline.passed:
+            return None
+        assert part.built_in is not None
+        found = optimum(*part.built_in, part.limits)
+        q[:, place] = found.quantities
+        rents[place] = found.capacity_prices
+    prices = told.buyers.marginals(q), told.sellers.marginals(q), rents
+    trade = settled(told, Trade(q, *prices, "converged", "iterative auction"))
+    return replace(trade, **{name: getattr(trade, name) / scale for name in _PRICES})
 
 
 def _climb(gain: Callable[[float], float]) -> None:

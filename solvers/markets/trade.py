@@ -1,4 +1,4 @@
-"""What a double auction's solvers return, and its accounts."""
+"""What a double auction's solvers return, its accounts, and the checks that it must pass."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -7,15 +7,20 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.markets.double_auction import DoubleAuction
+from mechopt.solvers.markets.promises import broken, require_none_broken
 
 Status = Literal["optimal", "approximate", "converged", "not_converged", "time_limit"]
+
+GAP = 1e-6
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
 class Trade:
-    """Quantities and unit prices are (buyers, sellers). Prices are NaN for pairs that do not trade.
+    """Quantities and unit prices are (buyers, sellers).
 
     `history` has an entry per round under each name. `ceiling` is a proven bound on welfare, where one is known.
+    `tolerance` is how closely an optimal or converged trade claims to meet the conditions for the optimum.
     """
 
     quantities: Floats
@@ -27,10 +32,22 @@ class Trade:
     ceiling: float | None = None
     history: dict[str, Floats] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    tolerance: float = GAP
 
-    def __post_init__(self) -> None:
-        for name in ("buyer_prices", "seller_prices"):
-            object.__setattr__(self, name, np.where(self.quantities > 0, getattr(self, name), np.nan))
+    @property
+    def finished(self) -> bool:
+        return self.status in ("optimal", "converged")
+
+
+def at_marginals(
+    market: DoubleAuction, quantities: Floats, status: Status, method: str, ceiling: float | None = None
+) -> Trade:
+    """Each trader trades at its own marginal value or cost, so none loses. What capacity is worth is not known."""
+    paid = received = np.zeros(market.shape)
+    if quantities.any():
+        paid = market.buyers.marginals(quantities)
+        received = market.sellers.marginals(quantities)
+    return Trade(quantities, paid, received, np.full(market.shape[1], np.nan), status, method, ceiling)
 
 
 @dataclass(frozen=True)
@@ -49,12 +66,17 @@ class Accounts:
 
 def accounts(market: DoubleAuction, trade: Trade) -> Accounts:
     q, limits = trade.quantities, market.limits
-    paid, received = np.nansum(q * trade.buyer_prices, axis=1), np.nansum(q * trade.seller_prices, axis=0)
-    utilities, costs, nothing = market.buyers.values(q), market.sellers.values(q), np.zeros(market.shape)
+    trading = q > 0
+    paid = (q * trade.buyer_prices).sum(axis=1, where=trading)
+    received = (q * trade.seller_prices).sum(axis=0, where=trading)
+    utilities = market.buyers.values(q)
+    costs = market.sellers.values(q)
     # Staying out is worth U(0) to a buyer and -C(0) to a seller.
-    losses = np.concatenate(
-        [market.buyers.values(nothing) - (utilities - paid), costs - received - market.sellers.values(nothing)]
-    )
+    nothing = np.zeros(market.shape if market.built_in is None else (1, 1))
+    with np.errstate(invalid="ignore"):
+        losses = np.append(
+            market.buyers.values(nothing) - (utilities - paid), costs - received - market.sellers.values(nothing)
+        )
     excesses = (limits.lower - q, q - limits.upper, q.sum(axis=0) - limits.capacity)
     return Accounts(
         welfare=float(utilities.sum() - costs.sum()),
@@ -66,3 +88,41 @@ def accounts(market: DoubleAuction, trade: Trade) -> Accounts:
         max_ir_violation=float(np.fmax(losses, 0).max()),
         max_limit_violation=max(float(excess.max(initial=0)) for excess in excesses),
     )
+
+
+def broken_promises(market: DoubleAuction, trade: Trade, books: Accounts) -> list[str]:
+    """What the trade claims and does not hold to."""
+    ledgers = (books.buyer_payments, books.seller_receipts, books.buyer_surpluses, books.seller_surpluses)
+    money = sum(float(np.abs(ledger).sum(where=np.isfinite(ledger))) for ledger in ledgers)
+    promises = {
+        "every limit is kept": books.max_limit_violation <= _ROUNDING * trade.quantities.sum(),
+        "every payment is finite": np.isfinite(books.broker_surplus),
+        "no trader loses by taking part": books.max_ir_violation <= GAP * money,
+    }
+    if trade.ceiling is not None:
+        shortfall = trade.ceiling - books.welfare
+        slack = GAP * (money + abs(trade.ceiling))
+        promises["welfare is within its ceiling"] = shortfall >= -slack
+        if trade.finished and trade.tolerance <= GAP:
+            promises["an optimum reaches its ceiling"] = shortfall <= slack
+    if trade.finished:
+        unexplained = _unexplained(market, trade)
+        promises["the broker keeps only the rent on limits that bind"] = unexplained <= 10 * trade.tolerance * money
+    return broken(promises)
+
+
+def audit(market: DoubleAuction, trade: Trade) -> Accounts:
+    """The accounts of a trade that passes every check. Otherwise `SolverError`."""
+    books = accounts(market, trade)
+    require_none_broken(trade.method, broken_promises(market, trade, books))
+    return books
+
+
+def _unexplained(market: DoubleAuction, trade: Trade) -> float:
+    """Complementary slackness: the money that changes hands on a price gap, or a rent, that no limit accounts for."""
+    q, limits = trade.quantities, market.limits
+    rents = np.nan_to_num(trade.capacity_prices)
+    wedges = np.where(q > 0, trade.buyer_prices - trade.seller_prices - rents, 0.0)
+    room = np.minimum(np.where(wedges > 0, limits.upper - q, q - limits.lower), q)
+    idle_capacity = np.where(rents > 0, limits.capacity - q.sum(axis=0), 0.0)
+    return float((np.abs(wedges) * room).sum() + rents @ np.abs(idle_capacity))

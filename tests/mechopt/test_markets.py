@@ -87,7 +87,7 @@ def test_counts_names_bars_and_the_tolerated_loss(load):
             "2 groups",
         ),
         (BOOK, "side,quantity,price\nbuy,1,2\nhold,1,2\n", "row 3.*'hold' is neither"),
-        (BOOK, "side,quantity,price\nbuy,1,2\nsell,-1,2\n", "row 3.*negative"),
+        (BOOK, "side,quantity,price\nbuy,1,2\nsell,-1,2\n", 'row 3.*set negative = "buy"'),
         (BOOK, "side,quantity,price\nbuy,1,\n", "row 2.*empty"),
         (BOOK, "side,quantity,price,all_or_nothing\nbuy,1,2,perhaps\n", "neither yes nor no"),
         (BOOK + 'buy = "x"\nsell = "X"', "side,quantity,price\nx,1,2\n", "both"),

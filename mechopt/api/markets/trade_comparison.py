@@ -6,11 +6,13 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from mechopt.api.markets.rows import outcomes
-from mechopt.api.markets.trades import MarketSolution, audited, lost, solve, tidy
+from mechopt.api.markets.trades import MarketSolution, lost, solve, tidy
 from mechopt.formulations.markets.double_auction import DoubleAuction
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.base import Deadline
-from mechopt.solvers.markets.strategy import Side, sustained_deviation
+from mechopt.solvers.markets.strategy import MAX_SEARCHED_PAIRS, Side, sustained_deviation
+from mechopt.solvers.markets.ties import settled
+from mechopt.solvers.markets.trade import audit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -74,6 +76,8 @@ class MarketComparison(Result):
         exact, last = self.solutions["exact"], self.last_round_gain()
         turnover = exact.buyer_payments.sum()
         basis = "exact optimum" if exact.status == "optimal" else "approximate optimum"
+        if exact.status == "time_limit":
+            basis = "the best found in the time limit" if exact.upper_bound is None else "proven ceiling"
         summary = [self.problem.describe(), f"Highest welfare: {amount(self.upper_bound)}, {basis}"]
         rows = [
             [
@@ -95,10 +99,11 @@ class MarketComparison(Result):
             for row in self.rows
             if row.trader
         ]
-        lies.append(
-            f"Changing only its last bids, a buyer gains {tidy(last['buyer'])} (a lower bound) and a seller "
-            f"{tidy(last['seller'])} (exact). The auction is efficient only for price-takers."
-        )
+        if exact.status != "time_limit":
+            lies.append(
+                f"Changing only its last bids, a buyer gains {tidy(last['buyer'])} (a lower bound) and a seller "
+                f"{tidy(last['seller'])} (exact). The auction is efficient only for price-takers."
+            )
         lies.append("The worst loss is the most that any trader loses by taking part.")
         header = ["solver", "welfare", "gap", "broker keeps", "worst loss", "liar gains", "rounds", "seconds", "basis"]
         return Page(self.problem.name, summary, header, rows, [*lies, *self.notes])
@@ -114,28 +119,45 @@ class MarketComparison(Result):
 def compare(
     problem: DoubleAuction, *, solvers: dict[str, Any] | None = None, time_limit: float | None = None
 ) -> MarketComparison:
-    started, deadline = perf_counter(), Deadline(time_limit)
+    started = perf_counter()
+    deadline = Deadline(time_limit)
     exact = solve(problem, time_limit=deadline.limit(0.5))
-    best = exact.welfare if exact.upper_bound is None else exact.upper_bound
-    others, notes = outcomes(partial(solve, problem), {"iterative": "iterative"} | (solvers or {}), deadline)
+    exact.last_round_gains  # noqa: B018  Every view of the result needs them, so they count against the limit.
+    searched = exact.status != "time_limit" and exact.quantities.size <= MAX_SEARCHED_PAIRS
+    rivals = {"iterative": "iterative"} | (solvers or {})
+    others, notes = outcomes(partial(solve, problem), rivals, deadline.share(0.75) if searched else deadline)
     solutions = {"exact": exact} | others
+    ceilings = [solution.upper_bound for solution in solutions.values() if solution.upper_bound is not None]
+    best = min(ceilings, default=max(solution.welfare for solution in solutions.values()))
     notes += dict.fromkeys([*exact.remarks(), *(note for solution in solutions.values() for note in solution.notes)])
     rows = [_row(name, solution, best) for name, solution in solutions.items()]
+    if exact.quantities.size > MAX_SEARCHED_PAIRS:
+        notes.append(f"Lies in every round are searched only up to {MAX_SEARCHED_PAIRS:,} pairs.")
     search = deadline if time_limit else Deadline(_SEARCH_SECONDS)
-    for side in _SIDES if any(row.status == "converged" for row in rows) else ():
-        begun, name = perf_counter(), f"strategic {side}"
-        if (lie := sustained_deviation(problem, exact, side, search.share(0.5 if side == "buyer" else 1))) is None:
+    for side, turn in search.shared_among(
+        _SIDES if searched and any(row.status == "converged" for row in rows) else ()
+    ):
+        name = f"strategic {side}"
+        begun = perf_counter()
+        lie = None if turn.passed else sustained_deviation(problem, exact, side, turn)
+        if turn.passed:
+            notes.append(f"The search for a {side}'s lies ran out of time; --time-limit sets how much it has.")
+        elif lie is None:
             notes.append(f"No {side} was found to gain by scaling its bids in every round.")
+        if lie is None:
             continue
-        solutions[name] = audited(problem, lie.trade, perf_counter() - begun)
+        # A lie leads to the optimum of another market, so its trade is held to every check but that one.
+        trade = settled(problem, replace(lie.trade, status="not_converged"))
+        books = audit(problem, trade)
+        trade = replace(trade, status=lie.trade.status, ceiling=exact.ceiling)
+        solutions[name] = MarketSolution(**vars(trade), **vars(books), problem=problem, seconds=perf_counter() - begun)
         trader = (problem.buyer_names if side == "buyer" else problem.seller_names)[lie.trader]
         row = _row(name, solutions[name], best)
         rows.append(replace(row, status="lie, by search", rounds=None, trader=trader, factor=lie.factor, gain=lie.gain))
     if problem.limits.lower.any():
         notes.append("The quality floor forces trade, so a seller gains without limit; its row doubles its bids.")
-    if search.passed:
-        notes.append("The search for lies ran out of time; --time-limit sets how much it has.")
-    status = "time_limit" if deadline.passed else exact.status
+    stopped = deadline.passed or any(row.status == "time_limit" for row in rows)
+    status = "time_limit" if stopped else exact.status
     return MarketComparison(problem, best, rows, solutions, notes, status, perf_counter() - started)
 
 

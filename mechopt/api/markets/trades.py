@@ -1,6 +1,6 @@
 """A solved double auction."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -11,11 +11,12 @@ from mechopt.api.choice import Solvers, with_settings
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.markets.double_auction import DoubleAuction
 from mechopt.report.page import Page, Result, amount
+from mechopt.solvers.markets.by_parts import clear
 from mechopt.solvers.markets.iterative import Iterative
 from mechopt.solvers.markets.layers import ModelMarket
-from mechopt.solvers.markets.optimum import Conic, Exact, ceiling
+from mechopt.solvers.markets.optimum import Conic, Exact
 from mechopt.solvers.markets.strategy import last_round_gains
-from mechopt.solvers.markets.trade import Accounts, Trade, accounts
+from mechopt.solvers.markets.trade import Accounts, Trade
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,10 +27,13 @@ SOLVERS = Solvers(_NAMED, (Iterative,))
 
 _MOST_SHOWN = 10
 _MOST_PRICES_IN_JSON = 100_000
+_MOST_QUANTITIES_IN_JSON = 1_000_000
 
 
 def tidy(value: float, scale: float = 0.0) -> str:
     """A figure, or 0 where it is only the solver's tolerance on amounts of size `scale`."""
+    if np.isnan(value):
+        return ""
     return "unlimited" if value == np.inf else amount(0.0 if abs(value) <= 2e-9 * abs(scale) else value)
 
 
@@ -44,10 +48,10 @@ class MarketSolution(Result, Trade, Accounts):
     def rounds(self) -> int | None:
         return len(self.history["welfare"]) - 1 if self.history else None
 
-    @cached_property
+    @property
     def upper_bound(self) -> float | None:
-        """A proven ceiling on welfare, which the optimum attains. None for a user's own functions."""
-        return ceiling(self.problem) if self.ceiling is None else self.ceiling
+        """A proven ceiling on welfare, which the optimum attains unless time ran out. None for a user's own functions."""
+        return self.ceiling
 
     @property
     def gap(self) -> float | None:
@@ -63,12 +67,15 @@ class MarketSolution(Result, Trade, Accounts):
         market = self.problem
         figures = ["status", "method", "seconds", "welfare", "upper_bound", "gap", "rounds", "broker_surplus"]
         figures += ["max_ir_violation", "max_limit_violation"]
-        arrays = ["quantities", "capacity_prices", "buyer_payments", "seller_receipts"]
+        arrays = ["capacity_prices", "buyer_payments", "seller_receipts"]
         arrays += ["buyer_surpluses", "seller_surpluses"]
+        if self.quantities.size <= _MOST_QUANTITIES_IN_JSON:
+            arrays.append("quantities")
         if self.quantities.size <= _MOST_PRICES_IN_JSON:
             arrays += ["buyer_prices", "seller_prices"]
         found = {name: getattr(self, name) for name in figures}
         found |= {name: getattr(self, name).tolist() for name in arrays}
+        found |= {"bought": self.quantities.sum(axis=1).tolist(), "sold": self.quantities.sum(axis=0).tolist()}
         found |= {"buyers": list(market.buyer_names), "sellers": list(market.seller_names)}
         for side, gains in zip(("buyer", "seller"), self.last_round_gains, strict=True):
             found[f"{side}_last_round_gains"] = gains.tolist()
@@ -83,9 +90,13 @@ class MarketSolution(Result, Trade, Accounts):
         import pandas as pd
 
         market = self.problem
-        pairs = pd.MultiIndex.from_product([market.buyer_names, market.seller_names], names=["buyer", "seller"])
+        buyers, sellers = market.shape
+        names = {
+            "buyer": pd.Categorical(market.buyer_names).repeat(sellers),
+            "seller": pd.Categorical(market.seller_names)[np.tile(np.arange(sellers, dtype=np.int32), buyers)],
+        }
         columns = {"quantity": self.quantities, "buyer_price": self.buyer_prices, "seller_price": self.seller_prices}
-        return pd.DataFrame({name: array.ravel() for name, array in columns.items()}, index=pairs).reset_index()
+        return pd.DataFrame(names | {name: array.flatten() for name, array in columns.items()}, copy=False)
 
     def records(self) -> list[dict[str, Any]]:
         return self.to_dataframe().to_dict("records")  # type: ignore[return-value]
@@ -94,6 +105,8 @@ class MarketSolution(Result, Trade, Accounts):
         market, notes = self.problem, [*self.notes, *self.problem.notes]
         if self.status == "approximate" and not self.notes:
             notes.append("This answer could not be confirmed to within 1e-6 of the optimum; try --solver exact.")
+        if self.status == "time_limit" and not self.notes:
+            notes.append("This is the best trade found in the time limit; raise it (--time-limit).")
         if isinstance(market, ModelMarket):
             groups = zip(
                 market.seller_names[:_MOST_SHOWN], market.shares, market.accuracy, market.max_quality, strict=False
@@ -140,16 +153,12 @@ class MarketSolution(Result, Trade, Accounts):
 
 
 def lost(welfare: float, best: float) -> float:
+    if best == np.inf:
+        return 1.0
     return max(best - welfare, 0.0) / (abs(best) or abs(welfare) or 1.0)
-
-
-def audited(problem: DoubleAuction, trade: Trade, seconds: float) -> MarketSolution:
-    # Nobody bids for a seller with no capacity, so its worth is unknown.
-    trade = replace(trade, capacity_prices=np.where(problem.limits.capacity > 0, trade.capacity_prices, np.nan))
-    return MarketSolution(**vars(trade), **vars(accounts(problem, trade)), problem=problem, seconds=seconds)
 
 
 def solve(problem: DoubleAuction, solver: Any = None, *, time_limit: float | None = None) -> MarketSolution:
     started = perf_counter()
-    trade = with_settings(_NAMED.get(solver or "exact", solver), time_limit=time_limit).clear(problem)
-    return audited(problem, trade, perf_counter() - started)
+    trade, books = clear(problem, with_settings(_NAMED.get(solver or "exact", solver), time_limit=time_limit))
+    return MarketSolution(**vars(trade), **vars(books), problem=problem, seconds=perf_counter() - started)
