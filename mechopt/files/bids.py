@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from mechopt.files.tables import Cells, DecimalMark, Table, column_key, read_table
+from mechopt.files.header import counts_up
+from mechopt.files.tables import Cells, DecimalMark, SummaryRows, Table, column_key, read_table
 from mechopt.formulations.arrays import Bools, Floats, Ints
 from mechopt.formulations.errors import InputError, suggestion
 from mechopt.formulations.words import counted
@@ -37,24 +38,48 @@ class BidSheet(Reports):
 
 
 def read_bids(
-    path: Path, bidders: int, items: int, decimal: DecimalMark | None, encoding: str, *, tasks: bool = False
+    path: Path,
+    bidders: int,
+    items: int,
+    decimal: DecimalMark | None,
+    encoding: str,
+    *,
+    tasks: bool = False,
+    sheet: str | None = None,
+    summaries: SummaryRows | None = None,
 ) -> BidSheet:
-    table = read_table(path, _TASK_COLUMNS if tasks else (), width=items, decimal=decimal, encoding=encoding)
-    reports = reports_in(table, items, tasks=tasks)
+    table = read_table(
+        path,
+        _TASK_COLUMNS if tasks else (),
+        width=items,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        summaries=summaries,
+        optional=("auction", "bidder", "budget"),
+    )
+    reports = reports_in(table, items, tasks=tasks, rows_each=bidders)
     rows, auctions, names = _seating(table, bidders, *_labels(table, tasks))
     budgets = None if reports.budgets is None else reports.budgets[rows]
     seated = {name: column[rows] for name, column in reports.tasks.items()}
     return BidSheet(reports.bids[rows], budgets, seated, reports.item_names, auctions, names)
 
 
-def reports_in(table: Table, items: int, *, tasks: bool, names: list[str] | None = None) -> Reports:
-    """One report for each row. Unless they are named, the items are the columns that have no other meaning."""
+def reports_in(table: Table, items: int, *, tasks: bool, names: list[str] | None = None, rows_each: int = 1) -> Reports:
+    """One report for each row. Unless they are named, the items are the columns that have no other meaning.
+
+    The rows will be taken in groups of `rows_each`.
+    """
     optional = ("budget", *_TASK_COLUMNS) if tasks else ("budget",)
     extras = list(filter(table.find, optional))
     masks = [column for column in table.columns if tasks and column_key(column).startswith("reachable ")]
     if names is None:
         special = {*map(table.find, (*_labels(table, tasks), *extras)), *masks}
         names = [column for column in table.columns if column not in special]
+        if len(names) == items + 1 and names[0] == "column 1" and counts_up(table.text(names[0]).tolist()):
+            del names[0]  # The row numbers that pandas and R write under no name.
+        if counts_up(table.columns) and rows_each == 1:
+            _require_header(table)
         station = [name for name in names if tasks and _STATION.fullmatch(column_key(name))]
         names = _in_item_order([name for name in names if name not in station[-1:]]) + station[-1:]
     if len(names) != items:
@@ -69,6 +94,17 @@ def reports_in(table: Table, items: int, *, tasks: bool, names: list[str] | None
     if masks:
         known["reachable"] = _reach(table, masks, names)
     return Reports(numbers[:, :items], known.pop("budget", None), known, names)
+
+
+def _require_header(table: Table) -> None:
+    """A first row of 1, 2, 3 may be bids, if the others are like it. With several bidders, the count of rows tells."""
+    bids = table.numbers(table.columns)
+    alike = (bids == bids.round()).mean() >= 0.25 and bids.min() <= 2 * len(table.columns)
+    if alike or len(table.columns) == 1:
+        raise InputError(
+            f"{table.path}: the row above row {table.grid.rows[0]} ({', '.join(table.columns):.40}) could be a header "
+            "or bids; name the columns, such as item_1 and item_2"
+        )
 
 
 def _reach(table: Table, masks: list[str], names: list[str]) -> Bools:
@@ -88,8 +124,11 @@ def _reach(table: Table, masks: list[str], names: list[str]) -> Bools:
 
 def _in_item_order(names: list[str]) -> list[str]:
     """Columns numbered alike (item_2, item_1) go by their numbers, and any others by their order."""
-    parts = [re.fullmatch(r"(\D*)(\d{1,9})", name) for name in names]
-    numbered = {int(part[2]): part[0] for part in parts if part and parts[0] and part[1] == parts[0][1]}
+    parts = [re.fullmatch(r"(\D*?)[ #]*(\d{1,9})", column_key(name)) for name in names]
+    first = parts[0] if parts else None
+    numbered = {
+        int(part[2]): name for part, name in zip(parts, names, strict=True) if part and first and part[1] == first[1]
+    }
     return [numbered[number] for number in sorted(numbered)] if len(numbered) == len(names) else names
 
 

@@ -1,107 +1,44 @@
-"""Cutting a delimited file into cells: where its header is, what separates its columns, and whether its rows fit."""
+"""Delimited text. pandas cuts it into cells, and is told to interpret none of them."""
 
 import csv
 import gzip
 import io
 import re
-import unicodedata
 import zlib
-from array import array
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from difflib import get_close_matches
-from itertools import chain, compress, count, islice, zip_longest
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TextIO
 
-import numpy as np
+from mechopt.files import grid
+from mechopt.files.grid import Grid, Piece, build_grid
+from mechopt.files.header import ROWS_SEARCHED, HeaderSearch, Rows, count_filled, header_names
+from mechopt.formulations.errors import InputError, TooLargeError
 
-from mechopt.files.column import Column, cut_plain
-from mechopt.files.numerals import is_number
-from mechopt.formulations.arrays import Ints
-from mechopt.formulations.errors import InputError, TooLargeError, require_count, suggestion
-from mechopt.formulations.words import counted
-
-MAX_CHARACTERS = 1 << 32
-MAX_ROWS = 50_000_000
-MAX_COLUMNS = 20_000
 MAX_LINE = 1_000_000
 
 _SEPARATORS = ("\t", ";", "|", ",")
-_LINES_ABOVE_HEADER = 50
-_ROWS_AT_ONCE = 256  # Few enough to be freed before the garbage collector looks at them, which would treble the time.
-_SUMMARY = r"((grand |sub-?)?totals?|sum|mean|average):?"
 _OPEN_QUOTE = "a quotation mark is left open, and takes in the rows below it"
-
-Rows = list[list[str]]
-
-
-class Grid(NamedTuple):
-    """Each column's name and stripped cells, and each row's number in the file."""
-
-    names: list[str]
-    columns: list[Column]
-    rows: Ints
-    separator: str
+_SURPLUS = "more cells than the header has; quote any number that contains {!r}"
 
 
-def column_key(name: str) -> str:
-    """Headers match whatever their case and spacing."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", name)).strip().casefold()
-
-
-def read_grid(path: Path, wanted: Sequence[str], width: int, encoding: str, only: Sequence[str] | None) -> Grid:
-    """Read a few rows at a time, keeping every column or `only` those named."""
-    if path.suffix.lower() in (".xls", ".xlsx", ".ods"):
-        raise InputError("is a workbook; save the sheet as CSV")
-    blocks = _blocks(path, encoding)
-    head = next(blocks, "").removeprefix("\ufeff")
-    separator, header_row, header = _find_header(head, wanted, width)
-    require_count("the number of columns", len(header), MAX_COLUMNS)
-    keys = set(map(column_key, header if only is None else only))
-    pieces: dict[int, list[str]] = {k: [] for k, name in enumerate(header) if column_key(name) in keys}
-    numbers, last = array("i"), deque[list[str]](maxlen=5)
-    lines, first = io.StringIO(head), header_row + 2
-    deque(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), header_row + 1), maxlen=0)
-    block = lines.read()
-    while block and (plain := cut_plain(block, separator, len(header), pieces)) is not None:
-        for column, piece in zip(pieces.values(), plain, strict=True):
-            column.append(piece)
-        numbers.frombytes(np.arange(first, first := first + block.count("\n"), dtype=np.intc).tobytes())
-        last.extend(line.split(separator) for line in block.rsplit("\n", 6)[-6:-1])
-        require_count("the number of rows", len(numbers), MAX_ROWS)
-        block = next(blocks, "")
-    for start, rows in _batches(chain([block], blocks), separator, first, len(header)):
-        texts = list(map(str.strip, map("".join, rows)))
-        numbers.extend(compress(count(start), texts))
-        if rows := list(compress(rows, texts)):
-            cells = list(zip_longest(*rows, header, fillvalue=""))  # The header pads short rows.
-            for position, column in pieces.items():
-                column.extend(Column.of(list(map(str.strip, cells[position][:-1]))).pieces)
-            last.extend(rows[-5:])
-    if not last:
-        raise InputError("there are no rows below the header")
-    for number, row in zip(numbers[-5:], last, strict=True):
-        if summary := [label for label in row if re.fullmatch(_SUMMARY, label.strip(), re.IGNORECASE)]:
-            raise InputError(f"row {number} is labelled {summary[0]!r}, so it is a summary and not data; delete it")
-    named = [k for k, column in pieces.items() if header[k] or any(map(str.strip, column))]
-    names = [header[k] or f"column {k + 1}" for k in named]
-    return Grid(names, [Column(tuple(pieces[k])) for k in named], np.asarray(numbers), separator)
-
-
-def _blocks(path: Path, encoding: str) -> Iterator[str]:
-    """The text in runs of whole lines. Its size is counted as it comes, since gzip hides it."""
-    characters = 0
+def read_delimited(path: Path, search: HeaderSearch, encoding: str) -> Grid:
+    """The separator is the one that gives the header the most names."""
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file:
-            while text := file.read(MAX_LINE) + (rest := file.readline(MAX_LINE)):
-                characters += len(text)
-                if characters > MAX_CHARACTERS or len(rest) == MAX_LINE:
-                    raise TooLargeError(f"a table may have {MAX_CHARACTERS:,} characters, and a line {MAX_LINE:,}")
-                if "\0" in text:
-                    raise InputError('holds zero bytes; it is damaged, or needs its encoding (encoding = "utf-16")')
-                yield unicodedata.normalize("NFC", text)  # A name is the same however its accents are stored.
+            text = _CheckedText(file)
+            head = text.read().removeprefix("\ufeff")
+            tops = {separator: _top_rows(io.StringIO(head), separator, ROWS_SEARCHED) for separator in _SEPARATORS}
+            found = search.find(tops)
+            separator = max(found, key=lambda separator: count_filled(tops[separator][found[separator]]))
+            position = found[separator]
+            header = tops[separator][position]
+            _top_rows(below := io.StringIO(head), separator, position + 1)
+            room = max(map(len, tops[separator][position:])) + 1
+            text.unread = separator * (room - 1) + "\n" + below.read()
+            batches = _batches(text, separator, len(header), room, position + 1)
+            return build_grid(header, position + 1, batches, search.only, comma_separated=separator == ",")
     except UnicodeError:
         raise InputError(
             f'is not {encoding} text; name its encoding (such as encoding = "cp1252" or "utf-16", or --encoding)'
@@ -112,84 +49,72 @@ def _blocks(path: Path, encoding: str) -> Iterator[str]:
         raise InputError("is not a whole gzip file; it is damaged, cut short or not compressed") from None
 
 
-def _batches(blocks: Iterable[str], separator: str, first: int, width: int) -> Iterator[tuple[int, Rows]]:
-    """Runs of rows that fit a header of `width` cells, each with the number of its first row."""
-    # The empty line at the end comes back as an empty row, unless an open quotation takes it in.
-    lines = chain(chain.from_iterable(map(io.StringIO, blocks)), ["\n"])
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = 0
-    final: list[str] = []
+class _CheckedText(io.TextIOBase):
+    """Text in runs of whole lines. Its size is counted as it comes, since gzip hides it."""
+
+    def __init__(self, file: TextIO) -> None:
+        self.file = file
+        self.unread = ""
+        self.characters = 0
+
+    def read(self, size: int | None = -1, /) -> str:
+        if text := self.unread:
+            self.unread = ""
+            return text
+        text = self.file.read(MAX_LINE) + (rest := self.file.readline(MAX_LINE))
+        self.characters += len(text)
+        if self.characters > grid.MAX_CHARACTERS or len(rest) == MAX_LINE:
+            raise TooLargeError(f"a table may have {grid.MAX_CHARACTERS:,} characters, and a line {MAX_LINE:,}")
+        if "\0" in text:  # pandas would end the cell there.
+            raise InputError('holds zero bytes; it is damaged, or needs its encoding (encoding = "utf-16")')
+        return text
+
+
+def _top_rows(lines: io.StringIO, separator: str, count: int) -> Rows:
+    rows = []
+    with suppress(csv.Error):  # With the wrong separator, a long line is one overlong cell.
+        for row in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), count):
+            rows.append(header_names(row))
+    return rows
+
+
+def _batches(text: _CheckedText, separator: str, width: int, room: int, first_row: int) -> Iterator[list[Piece]]:
+    """The text starts with an empty row of `room` cells in the header's place, so that surplus cells can be seen."""
+    import pandas as pd
+
     try:
-        while rows := list(islice(reader, _ROWS_AT_ONCE)):
-            if reader.line_num - line > len(rows) or max(map(len, rows)) > width:
-                rows = [_fitted(row, number, separator, width) for number, row in enumerate(rows, first)]
-            yield first, rows
-            first, line, final = first + len(rows), reader.line_num, rows[-1]
-            if first > MAX_ROWS + 2:
-                raise TooLargeError(f"a table may have at most {MAX_ROWS:,} rows")
-    except csv.Error:
-        raise InputError(f"a cell in or below row {first} is far too long, or {_OPEN_QUOTE}") from None
-    if final:
-        raise InputError(f"row {first - 1}: {_OPEN_QUOTE}")
+        for frame in pd.read_csv(
+            text,  # type: ignore[call-overload]
+            sep=separator,
+            names=range(room),
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+            chunksize=max(grid.CELLS_AT_ONCE // room, 256),
+        ):
+            pieces = []
+            for position, cells in frame.items():
+                codes, distinct = pd.factorize(cells.to_numpy())
+                pieces.append(Piece(codes, distinct.tolist()))
+                if fault := _misfit(pieces[-1].texts, separator, position, width):
+                    raise InputError(f"row {first_row + frame.index[(codes == fault[0]).argmax()]}: {fault[1]}")
+            yield pieces[:width]
+    except pd.errors.ParserError as error:
+        if line := re.search(r"fields in line (\d+)", str(error)):
+            raise InputError(f"row {first_row + int(line[1]) - 1}: {_SURPLUS.format(separator)}") from None
+        if row := re.search(r"starting at row (\d+)", str(error)):
+            raise InputError(f"row {first_row + int(row[1])}: {_OPEN_QUOTE}") from None
+        raise InputError(f"cannot be cut into cells: {error}") from None
 
 
-def _fitted(row: list[str], number: int, separator: str, width: int) -> list[str]:
-    """No cell lies beyond the header, and no stray pair of quotes has swallowed the rows between them."""
-    if "".join(row[width:]).strip():
-        raise InputError(f"row {number}: more cells than the header has; quote any number that contains {separator!r}")
-    for position, cell in enumerate(row):
-        if "\n" in cell:
-            start, *_, end = cell.split("\n")
-            if (start.count(separator), end.count(separator)) == (width - 1 - position, position):
-                raise InputError(f"row {number}: {_OPEN_QUOTE}")
-    return row[:width]
-
-
-def _find_header(text: str, columns: Sequence[str], width: int) -> tuple[str, int, list[str]]:
-    """The separator, and the header's position and names. The separator is the one that gives the most names."""
-    wanted = set(map(column_key, columns))
-    found, seen, lines = [], [], io.StringIO(text)
-    for separator in _SEPARATORS:
-        lines.seek(0)
-        rows: Rows = []
-        with suppress(csv.Error):  # With the wrong separator, a long line is one overlong cell.
-            for row in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), _LINES_ABOVE_HEADER):
-                rows.append(list(map(str.strip, row)))
-        rows_with_text = [position for position, row in enumerate(rows) if any(row)]
-        for position, below in zip(rows_with_text, [*rows_with_text[1:], None], strict=False):
-            row = rows[position]
-            if wanted:
-                is_header = wanted <= set(map(column_key, row))
-                seen.append(row)
-            else:
-                is_header = below is not None and _count_numbers(rows[below]) >= width > _count_numbers(row)
-            if is_header:
-                found.append((separator, position, row))
-                break
-            if not wanted and _width(row) == _count_numbers(row) >= width:
-                break
-    if found:
-        separator, position, row = max(found, key=lambda match: _width(match[2]))
-        # A single column shows no separator, and its commas, if any, belong to its numbers.
-        return (separator if len(row) > 1 or "," in text else ","), position, row
-    if not text.strip():
-        raise InputError("the file is empty")
-
-    def likeness(row: list[str]) -> tuple[int, int, int]:
-        keys = [column_key(cell[:80]) for cell in row[:200]]
-        near = sum(bool(get_close_matches(name, keys, n=1, cutoff=0.75)) for name in sorted(wanted)[:10])
-        return len(wanted & set(map(column_key, row))), near, _width(row)
-
-    likeliest = max(seen, key=likeness, default=[""])
-    for name in columns:
-        if column_key(name) not in map(column_key, likeliest):
-            raise InputError(f"no column is named {name!r}; {suggestion(name, [cell[:40] for cell in likeliest])}")
-    raise InputError(f"found no header row with rows of {counted(width, 'number')} below it")
-
-
-def _width(row: list[str]) -> int:
-    return sum(map(bool, row))
-
-
-def _count_numbers(row: list[str]) -> int:
-    return sum(map(is_number, row))
+def _misfit(texts: list[str], separator: str, position: int, width: int) -> tuple[int, str] | None:
+    """The first text that lies beyond the header, or in which a stray pair of quotes has swallowed rows."""
+    if position >= width:
+        return next(((code, _SURPLUS.format(separator)) for code, text in enumerate(texts) if text.strip()), None)
+    for code, text in enumerate(texts if "\n" in "".join(texts) else ()):
+        start, *rest = text.split("\n")
+        if rest and (start.count(separator), rest[-1].count(separator)) == (width - 1 - position, position):
+            return code, _OPEN_QUOTE
+    return None

@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 
-from mechopt.files.column import Column
 from mechopt.formulations.arrays import Floats
 
 MARKS = (".", ",")
@@ -49,22 +48,25 @@ def is_blank(cell: str) -> bool:
     return cell.lower() in _BLANKS
 
 
-def all_fit(column: Column, mark: str) -> bool:
-    """Whether every cell that is not blank is a number with this decimal mark."""
-    return all(is_blank(fault[0]) for piece in column.pieces for fault in _misspelt(mark).finditer(piece))
+def currencies(cells: list[str]) -> set[str]:
+    text = "\n".join(cells)
+    return set() if _PLAIN.fullmatch(text) else set(re.findall(_CURRENCY, text))
 
 
-def currencies(column: Column) -> set[str]:
-    pieces = (piece for piece in column.pieces if not _PLAIN.fullmatch(piece))
-    return {sign for piece in pieces for sign in set(re.findall(_CURRENCY, piece))}
+def may_group_thousands(cells: list[str]) -> bool:
+    """Whether points look like thousands marks, as in 950 and 1.200: no program writes decimals in that way."""
+    text = "\n".join(cells)
+    whole = re.findall(r"^[^.\n]*\d[^.\n]*$", text, re.MULTILINE)
+    return bool(whole) and bool(re.search(r"\.\d\d0", text) or re.search(r"\d{3}", "\n".join(whole)))
 
 
-def read_as(column: Column, mark: str) -> Floats:
+def read_as(cells: list[str], mark: str) -> Floats:
     """The numbers if `mark` is the decimal mark, and NaN where that is no valid spelling."""
-    parts = [np.empty(0)]
-    for piece in column.pieces:
-        text = piece if _simple(mark).fullmatch(piece) else _misspelt(mark).sub("nan", piece)
-        if not _PLAIN.fullmatch(text):
-            text = re.sub(rf"{_CURRENCY}|[{_GROUPING})]", "", text).replace("(", "-").replace("\u2212", "-")
-        parts.append(np.fromstring(text.replace(_other(mark), "").replace(",", "."), sep="\n"))
-    return np.concatenate(parts)
+    text = "\n".join(cells)  # One regular expression then checks them all.
+    if text.count("\n") >= len(cells):
+        text = "\n".join(cell.replace("\n", "?") for cell in cells)
+    if not _simple(mark).fullmatch(text):
+        text = _misspelt(mark).sub("nan", text)
+    if not _PLAIN.fullmatch(text):
+        text = re.sub(rf"{_CURRENCY}|[{_GROUPING})]", "", text).replace("(", "-").replace("\u2212", "-")
+    return np.fromstring(text.replace(_other(mark), "").replace(",", "."), sep="\n")

@@ -23,6 +23,8 @@ class TextSchema(Schema):
 
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
+    sheet: str | None = None
+    summaries: Literal["skip", "data"] | None = None
 
     @property
     def table_settings(self) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,17 +15,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mechopt.files import numerals
-from mechopt.files.column import Column
-from mechopt.files.delimited import MAX_CHARACTERS, Grid, read_grid
-from mechopt.files.delimited import column_key as column_key
+from mechopt.files.delimited import read_delimited
 from mechopt.files.disk import PathLike, reading, replacing
+from mechopt.files.grid import MAX_CHARACTERS, Column, Grid
+from mechopt.files.header import HeaderSearch
+from mechopt.files.header import column_key as column_key
+from mechopt.files.summaries import find_summaries
+from mechopt.files.typed_tables import read_parquet, read_workbook
 from mechopt.formulations.arrays import Bools, Floats, Ints, chunks
 from mechopt.formulations.errors import InputError, suggestion
+from mechopt.formulations.words import counted
 
 if TYPE_CHECKING:
     import pandas as pd
 
 DecimalMark = Literal[".", ","]
+SummaryRows = Literal["skip", "data"]
 Cells = NDArray[np.object_]
 
 _AMBIGUOUS = 'is ambiguous; set the decimal mark (decimal = "." or ",", or --decimal)'
@@ -59,17 +63,22 @@ class Table:
         return matches[0] if matches else None
 
     def text(self, name: str) -> Cells:
-        return np.array(self._column(name).cells(), dtype=object)
+        codes, distinct = self.labels(name)
+        return distinct[codes]
 
     def labels(self, name: str) -> tuple[Ints, Cells]:
         """A code for each row, and the distinct cells that the codes stand for, in order of first appearance."""
-        seen: dict[str, int] = defaultdict(count().__next__)
-        codes = np.fromiter(map(seen.__getitem__, chain.from_iterable(self._column(name).runs())), np.int64, len(self))
-        return codes, np.array(list(seen), dtype=object)
+        import pandas as pd
+
+        column = self._column(name)
+        merged, distinct = pd.factorize(column.texts.astype(object))
+        codes, order = pd.factorize(merged[column.codes])
+        return codes, distinct[order]
 
     def error(self, position: int, name: str, cause: str) -> InputError:
         """An error that names the cell in the row at `position`."""
-        cell = self._column(name).cells()[position]
+        column = self._column(name)
+        cell = column.texts[column.codes[position]]
         fault = f"{cell[:40]!r} {cause}" if cell else "the cell is empty"
         return InputError(f"{self.path}: row {self.grid.rows[position]}, column {name!r}: {fault}")
 
@@ -80,31 +89,33 @@ class Table:
         keep = np.logical_and.reduce([self.matches(name, wanted) for name, wanted in conditions.items()])
         if not keep.any():
             raise InputError(f"{self.path}: no row meets all the conditions on {', '.join(map(repr, conditions))}")
-        columns = [column.take(keep) for column in self.grid.columns]
-        return replace(self, grid=self.grid._replace(columns=columns, rows=self.grid.rows[keep]))
+        return replace(self, grid=self.grid.take(keep))
 
     def blanking(self, name: str, pattern: str) -> "Table":
         """The table with no text in those cells of a column that match `pattern`, whatever their case."""
-        old, cell = self._column(name), re.compile(rf"^(?:{pattern})$", re.IGNORECASE | re.MULTILINE)
-        new = Column(tuple(cell.sub("", piece) for piece in old.pieces))
+        old = self._column(name)
+        cell = re.compile(pattern, re.IGNORECASE)
+        blanked = [cell.fullmatch(text) is not None for batch in old.batches() for text in batch]
+        new = replace(old, texts=np.where(blanked, "", old.texts))
         return replace(self, grid=self.grid._replace(columns=[new if c is old else c for c in self.grid.columns]))
 
     def matches(self, name: str, wanted: Any) -> Bools:
         """Which rows hold one of the values, whatever its case, spacing or spelling as a number. Each must occur."""
-        codes, distinct = self.labels(name)
-        keys = np.array([_cell_key(cell) for cell in distinct], dtype=object)
-        readings = [read[0] for read in self._readings([Column.of(distinct.tolist())]).values()]
-        found = np.zeros(len(distinct), dtype=bool)
+        column = self._column(name)
+        codes = column.codes
+        keys = np.array([_cell_key(cell) for batch in column.batches() for cell in batch], dtype=object)
+        readings = [column.numbers(mark) for mark in self._marks([column])]
+        found = np.zeros(len(keys), dtype=bool)
         for value in wanted if isinstance(wanted, list | tuple) else [wanted]:
             if isinstance(value, dict | list):
                 raise InputError(f"the condition on {name!r} must be a value or a list of values, not {value!r:.60}")
-            number = numerals.read_as(Column.of([str(value).strip()]), ".")[0]
+            number = numerals.read_as([str(value).strip()], ".")[0]
             exact = abs(number) < 2**53  # Longer identifiers differ in digits that a float does not hold.
             same, *others = ((keys == _cell_key(str(value))) | ((read == number) & exact) for read in readings)
             if others and (doubt := same != others[0]).any():
                 raise self.error(int(doubt[codes].argmax()), name, _AMBIGUOUS)
             if not same.any():
-                choices = [cell[:40] for cell in distinct[:1000]]
+                choices = [cell[:40] for cell in self.labels(name)[1][:1000]]
                 raise InputError(f"{self.path}: no row has {value!r} in column {name!r}; {suggestion(value, choices)}")
             found |= same
         return found[codes]
@@ -121,18 +132,22 @@ class Table:
                 column, row = divmod(int(bad.argmax()), len(self))
                 raise self.error(row, names[column], cause)
 
-        (mark, numbers), *others = self._readings(columns).items()
-        unread = np.isnan(numbers)
-        for row, column in zip(unread, columns, strict=True):
-            if blanks and row.any():
-                row[row.copy()] = [not numerals.is_blank(cell) for cell in column.take(row).cells()]
+        def read(mark: str) -> Floats:
+            return np.array([column.numbers(mark)[column.codes] for column in columns])
+
+        mark, *others = self._marks(columns)
+        numbers = read(mark)
+        unread = np.array([_unread(column, mark)[column.codes] for column in columns]) if blanks else np.isnan(numbers)
         require_none(unread, f"is not a number with {mark!r} as the decimal mark")
-        for _, other in others:
-            require_none((other != numbers) & ~np.isnan(numbers), _AMBIGUOUS)
+        for other in others:
+            require_none((read(other) != numbers) & ~np.isnan(numbers), _AMBIGUOUS)
         require_none(np.isinf(numbers), "is infinite")
         if not signed:
             require_none(numbers < 0, "is negative")
-        if len(signs := sorted(set().union(*map(numerals.currencies, columns)))) > 1:
+        signs = sorted(
+            {sign for column in columns for batch in column.batches() for sign in numerals.currencies(batch)}
+        )
+        if len(signs) > 1:
             raise InputError(f"{self.path}: the amounts are in {' and '.join(signs)}; convert them to one currency")
         return numbers.T
 
@@ -148,17 +163,62 @@ class Table:
             spellings[column_key(name)].append(name)
         return spellings
 
-    def _readings(self, columns: list[Column]) -> dict[str, Floats]:
-        """(columns, rows) of numbers or NaN, under each of the decimal marks that fit the most cells."""
-        # In a comma-separated file a point is a decimal mark. Anywhere else, 1.234 and 1,234 can mean two things.
-        doubtful = "," if self.grid.separator == "," else ",."
-        marks: Sequence[str] = self.decimal or "."
-        if not self.decimal and any(column.holds(mark) for column in columns for mark in doubtful):
-            fitting = [mark for mark in numerals.MARKS if all(numerals.all_fit(column, mark) for column in columns)]
-            marks = fitting or numerals.MARKS
-        readings = {mark: np.array([numerals.read_as(column, mark) for column in columns]) for mark in marks}
-        unread = {mark: np.isnan(reading).sum() for mark, reading in readings.items()}
-        return {mark: reading for mark, reading in readings.items() if unread[mark] == min(unread.values())}
+    def _marks(self, columns: list[Column]) -> list[str]:
+        """The decimal marks that fit the most cells."""
+        if self.decimal:
+            return [self.decimal]
+        if not any(map(self._leaves_doubt, columns)):
+            return ["."]
+        unread = {
+            mark: sum(np.isnan(column.numbers(mark))[column.codes].sum() for column in columns)
+            for mark in numerals.MARKS
+        }
+        return [mark for mark in numerals.MARKS if unread[mark] == min(unread.values())]
+
+    def _leaves_doubt(self, column: Column) -> bool:
+        """Whether a comma might be the column's decimal mark. Between commas, a point is one as a rule."""
+        if (np.strings.find(column.texts, ",") >= 0).any():
+            return True
+        written = column.texts[~column.typed]
+        dotted = written[np.strings.find(written, ".") >= 0]
+        if not len(dotted) or np.isnan(numerals.read_as(dotted[:100].tolist(), ",")).all():
+            return False
+        return not self.grid.comma_separated or any(map(numerals.may_group_thousands, column.batches()))
+
+    def _without_summaries(self, skip: bool) -> "Table":
+        """Refuse the rows that summarise others, or `skip` them."""
+        grid = self.grid
+        numeric = [column for column in grid.columns if _holds_numbers(column)]
+        bare = len(numeric) == len(grid.columns) and not grid.has_other_columns
+        # A column that reads two ways is refused later, if it is read as numbers at all.
+        mark = self._marks(numeric)[-1]
+        found, doubtful = find_summaries([column.numbers(mark)[column.codes] for column in numeric], grid.labels, bare)
+        if not (suspect := found | doubtful).any():
+            return self
+        if skip:
+            return replace(self, grid=grid.take(~suspect))
+        first = int(suspect.argmax())
+        cells = ", ".join(filter(None, (column.texts[column.codes[first]][:20] for column in grid.columns[:6])))
+        row = int(grid.rows[first])
+        what = f"is labelled {grid.label_texts[row]!r} and" if row in grid.label_texts else f"({cells})"
+        cause = "holds a total, mean or other summary of other rows" if found[first] else "does not add up"
+        more = f", like {counted(int(suspect.sum()) - 1, 'other row')}" if suspect.sum() > 1 else ""
+        raise InputError(
+            f"row {row} {what} {cause}{more}; delete such rows or set "
+            'summaries = "skip", or if they are data set summaries = "data" (or --summaries)'
+        )
+
+
+def _holds_numbers(column: Column) -> bool:
+    sample = column.texts[:: len(column.texts) // 20 + 1].tolist()
+    return 2 * sum(map(numerals.is_number, sample)) >= max(sum(not numerals.is_blank(cell) for cell in sample), 1)
+
+
+def _unread(column: Column, mark: str) -> Bools:
+    """Which of a column's texts are neither numbers nor blank."""
+    unread = np.isnan(column.numbers(mark))
+    unread[unread.copy()] = [not numerals.is_blank(cell) for cell in column.texts[unread].tolist()]
+    return unread
 
 
 def _cell_key(cell: str) -> str:
@@ -172,16 +232,32 @@ def read_table(
     width: int = 1,
     decimal: DecimalMark | None = None,
     encoding: str = "utf-8",
+    sheet: str | None = None,
+    summaries: SummaryRows | None = None,
     only: bool = False,
     optional: Sequence[str] = (),
 ) -> Table:
-    """Read a delimited file. The header is the first row that names `columns`.
+    """Read a delimited file, a workbook or a Parquet file. The header is the first row that names `columns`.
 
     If no names are known, it is the row above the first that holds `width` numbers.
     To save time and memory, `only` keeps no columns but those named here or as `optional`.
+    Rows that summarise others are refused, unless `summaries` says to skip them or that they are data.
     """
+    search = HeaderSearch(columns, optional, width, [*columns, *optional] if only else None)
+    suffix = path.suffix.lower()
     with reading(path, MAX_CHARACTERS):
-        return Table(path, read_grid(path, columns, width, encoding, [*columns, *optional] if only else None), decimal)
+        if suffix in (".xlsx", ".xlsm"):
+            grid = read_workbook(path, search, sheet)
+        elif suffix in (".xls", ".xlsb", ".ods", ".numbers"):
+            raise InputError("is a kind of workbook that is not read; save it as .xlsx or CSV")
+        elif sheet is not None:
+            raise InputError(f"is not a workbook, so it has no sheet {sheet!r}")
+        elif suffix in (".parquet", ".pq"):
+            grid = read_parquet(path, search)
+        else:
+            grid = read_delimited(path, search, encoding)
+        table = Table(path, grid, decimal)
+        return table if summaries == "data" else table._without_summaries(skip=summaries == "skip")
 
 
 def csv_text(columns: Sequence[tuple[Any, NDArray[Any]]]) -> str:

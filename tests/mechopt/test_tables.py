@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 
 import mechopt as mo
 from mechopt.api.run import run_on_file
-from mechopt.files import delimited, numerals
+from mechopt.files import delimited, grid, numerals
 from mechopt.files.bids import read_bids
-from mechopt.files.column import Column
 from mechopt.files.tables import read_table, write_csv
 from tests.support.problems import ROOT
 
@@ -36,7 +35,7 @@ def table(tmp_path):
 )
 def test_money_reads_back_however_it_is_spelt(cents, marks, form):
     cells = [form.format(f"{amount / 100:,.2f}".translate(str.maketrans(".,", marks))) for amount in cents]
-    assert numerals.read_as(Column.of(cells), marks[0]).tolist() == [amount / 100 for amount in cents]
+    assert numerals.read_as(cells, marks[0]).tolist() == [amount / 100 for amount in cents]
 
 
 def test_other_spellings(table):
@@ -87,10 +86,10 @@ def test_run_says_when_bidders_are_seated_by_row(tmp_path):
 
 
 def test_pieces_join_up(table, monkeypatch):
-    monkeypatch.setattr(delimited, "_ROWS_AT_ONCE", 4)
+    monkeypatch.setattr(grid, "CELLS_AT_ONCE", 4)
     monkeypatch.setattr(delimited, "MAX_LINE", 40)
-    lines = [f"{row};{row}.000" if row % 7 else "" for row in range(2, 60)]
-    sheet = table("\n".join(["id;bid", *lines, "60;0,5"]))
+    lines = [f"{row};{row}.000" if row % 7 else "" for row in range(2, 600)]
+    sheet = table("\n".join(["id;bid", *lines, "600;0,5"]))
     assert sheet.grid.rows.tolist() == sheet.numbers(["id"]).ravel().tolist()
     assert sheet.numbers(["bid"])[[0, -1], 0].tolist() == [2000, 0.5]
     for row in range(2, 12):
@@ -101,7 +100,7 @@ def test_pieces_join_up(table, monkeypatch):
 
 @pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_CHARACTERS", "MAX_COLUMNS"])
 def test_limits_hold_inside_gzip(table, monkeypatch, limit):
-    monkeypatch.setattr(delimited, limit, 1)
+    monkeypatch.setattr(grid, limit, 1)
     with pytest.raises(mo.TooLargeError):
         table(gzip.compress(b"id,bid\n1,2\n3,4\n5,6\n"), "t.csv.gz")
 
@@ -159,22 +158,89 @@ def test_the_omie_file_reads_as_published():
     assert (len(offers), offers.numbers(columns)[0].tolist()) == (1241, [3922, 18.03])
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_plain_lines_are_cut_as_the_csv_module_cuts_them(seed, tmp_path, monkeypatch):
+@pytest.mark.parametrize("seed", range(20))
+def test_cells_are_those_that_the_csv_module_finds(seed, tmp_path, monkeypatch):
     rng = np.random.default_rng(seed)
-    usual, odd = ["1.5", "22", "", "a b", "x\u00e9y"], [" 3", '"q,\nr"', "\u00a0z", "4,5", "\n"]
-    cells = np.where(rng.random((120, 3)) < 0.003, rng.choice(odd, (120, 3)), rng.choice(usual, (120, 3)))
-    text = "Title\n\na,b,c\n" + "\n".join(map(",".join, cells)) + "\n" * (seed % 3)
+    cells = ["1.5", "007", "", "a b", "NA", "x\u00e9y", " 3", '"q,\nr,,,"', "\u00a0z", '5" disk', '"a ""b"""', "#", " "]
+    lines = [",".join(rng.choice(cells, rng.integers(4))) for _ in range(600)]
+    text = '"A\ntitle"\n\na,b,c\n' + "\n".join(lines) + "\n" * (seed % 3)
     (path := tmp_path / "table.csv").write_text(text, encoding="utf-8")
     monkeypatch.setattr(delimited, "MAX_LINE", 60)
+    monkeypatch.setattr(grid, "CELLS_AT_ONCE", 4)
+    rows = enumerate(csv.reader(io.StringIO(text), skipinitialspace=True), 1)
+    padded = {number: [cell.strip() for cell in [*row, "", "", ""][:3]] for number, row in rows if number > 3}
+    table = read_table(path, ["a", "b"], summaries="data")
+    found = zip(table.grid.rows.tolist(), np.array([table.text(name) for name in "abc"]).T.tolist(), strict=True)
+    assert dict(found) == {number: row for number, row in padded.items() if any(row)}
 
-    def read():
-        try:
-            table = read_table(path, ["a", "b"])
-        except mo.InputError as error:
-            return str(error)
-        return table.grid.rows.tolist(), [table.text(name).tolist() for name in "abc"]
 
-    quickly = read()
-    monkeypatch.setattr(delimited, "cut_plain", lambda *_: None)
-    assert quickly == read()
+def test_no_cell_is_interpreted_on_the_way_in(table):
+    sheet = table("id,bid\nNA,0.1234567890123456789\n007,9007199254740993\n7,1e-320\n12345678901234567891,8.41\n")
+    assert sheet.text("id").tolist() == ["NA", "007", "7", "12345678901234567891"]
+    assert sheet.numbers(["bid"]).ravel().tolist() == [0.1234567890123456789, 9007199254740993.0, 1e-320, 8.41]
+
+
+def test_a_surplus_cell_in_every_row_is_not_taken_for_an_index(table):
+    with pytest.raises(mo.InputError, match="row 2: more cells"):
+        table("id,bid\n1,5,50\n2,6,25\n")
+    assert table("id,bid\n1,5,,,\n2,6,\n").numbers(["bid"]).ravel().tolist() == [5, 6]
+
+
+@pytest.mark.parametrize("surplus", [",9", ",,9", ',"'])
+def test_a_fault_far_down_is_placed(table, surplus):
+    with pytest.raises(mo.InputError, match="row 104: "):
+        table("Title\n\nid,bid\n" + '"a\nb",1\n' * 100 + f"c,2{surplus}\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "thousands"),
+    [
+        ("bid\n950\n1.200\n2.500\n", [950, 1200, 2500]),
+        ("bid\n1.200\n2.500\n", [1200, 2500]),
+        ("bid\n1.234\n", [1234]),
+        ("who,bid\na,950\nb,1.234\n", [950, 1234]),
+        ("who,bid\na,50 €\nb,1.200 €\n", [50, 1200]),
+    ],
+)
+def test_points_that_may_mark_thousands_are_queried(table, text, thousands):
+    with pytest.raises(mo.InputError, match=r"'1\.2.*ambiguous"):
+        table(text).numbers(["bid"])
+    assert table(text, decimal=",").numbers(["bid"]).ravel().tolist() == thousands
+
+
+@pytest.mark.parametrize(
+    ("text", "bids"),
+    [
+        ("bid\n950\n1.200\n2.5\n", [950, 1.2, 2.5]),
+        ("bid\n0.125\n1.200\n", [0.125, 1.2]),
+        ("bid\n950\n1.200.000\n1.200\n", [950, 1200000, 1200]),
+        ("who,bid\na,1.200\nb,2.500\n", [1.2, 2.5]),
+        ("who,bid\na,1\nb,2.125\n", [1, 2.125]),
+    ],
+)
+def test_other_numbers_settle_what_a_point_means(table, text, bids):
+    assert table(text).numbers(["bid"]).ravel().tolist() == bids
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,2,3\n4,5,6\n9,8,7\n",
+        "0,1,2\n4,5,6\n9,8,7\n",
+        ",0,1,2\n0,4,5,6\n1,9,8,7\n",
+        "Bids\n\nauction;bidder;1;2;3\n1;1;4;5;6\n1;2;9;8;7\n",
+        "bidder,103,101,102\nann,6,4,5\nbob,7,9,8\n",
+        "item 2,item 1,item 3\n5,4,6\n8,9,7\n",
+        "Item 2,item_1,ITEM #3\n5,4,6\n8,9,7\n",
+    ],
+)
+def test_item_columns_may_be_numbered(tmp_path, text):
+    (tmp_path / "bids.csv").write_text(text)
+    assert read_bids(tmp_path / "bids.csv", 2, 3, None, "utf-8").bids.tolist() == [[[4, 5, 6], [9, 8, 7]]]
+
+
+@pytest.mark.parametrize(("bidders", "message"), [(1, "could be a header or bids"), (2, "has 1 row")])
+def test_bids_of_1_and_2_are_not_lost_as_a_header(tmp_path, bidders, message):
+    (tmp_path / "bids.csv").write_text("1,2\n3,1\n")
+    with pytest.raises(mo.InputError, match=message):
+        read_bids(tmp_path / "bids.csv", bidders, 2, None, "utf-8")
