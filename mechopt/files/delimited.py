@@ -84,7 +84,7 @@ def _batches(text: _CheckedText, separator: str, width: int, room: int, first_ro
 
     try:
         for frame in pd.read_csv(
-            text,  # type: ignore[call-overload]
+            text,
             sep=separator,
             names=range(room),
             dtype=object,
@@ -95,7 +95,7 @@ def _batches(text: _CheckedText, separator: str, width: int, room: int, first_ro
             chunksize=max(grid.CELLS_AT_ONCE // room, 256),
         ):
             pieces = []
-            for position, cells in frame.items():
+            for position, (_, cells) in enumerate(frame.items()):
                 codes, distinct = pd.factorize(cells.to_numpy())
                 pieces.append(Piece(codes, distinct.tolist()))
                 if fault := _misfit(pieces[-1].texts, separator, position, width):

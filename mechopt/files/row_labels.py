@@ -24,9 +24,9 @@ _WORDS = {
     Label.STATISTIC: r"^(m[eé]dian[ae]?|min(imum)?|max(imum)?|std|std?[. ]*dev|standard deviation|count)(?=$|:| \()",
     Label.MEAN: "means?|averages?|avg|mittel(wert)?|durchschnitt|moyenne|m[eé]dia|promedio|gemiddelde?|medel(värde)?|"
     "gennemsnit|gjennomsnitt|keskiarvo|średnia|průměr|átlag|ortalama|среднее|平均值?|평균|ø",
-    Label.TOTAL: "(sub|grand)?tota(l[esit]?|les|ux|al|is)|tot|ttl|sum(s|m[ae])?|som(me|ma|a)?|suma|all|overall|\u03c3|∑|"
-    "(gesamt|zwischen|end)(summe|betrag|ergebnis)|(ins)?gesamt|ergebnis|eindtotaal|i alt|yhteensä|razem|ogółem|celkem|"
-    "összesen|toplam|jumlah|итого?|всего|сумма|σύνολο|[合总總総小][计計]|합계|총계|소계|المجموع|कुल",  # noqa: RUF001
+    Label.TOTAL: "(sub|grand)?tota(l[esit]?|les|ux|al|is)|tot|ttl|sum(s|m[ae])?|som(me|ma|a)?|suma|all|overall|"
+    "\u03c3|∑|(gesamt|zwischen|end)(summe|betrag|ergebnis)|(ins)?gesamt|ergebnis|eindtotaal|i alt|yhteensä|razem|ogółem|"
+    "celkem|összesen|toplam|jumlah|итого?|всего|сумма|σύνολο|[合总總総小][计計]|합계|총계|소계|المجموع|कुल",
     Label.SURE_TOTAL: r"grand[ _]total|(sub|sous)[- ]?totals?|totals? *(?=:$|\((eur|usd|gbp|chf|[$€£])\)$)",
 }
 _PATTERNS = {label: re.compile(rf"(?<![^\W_])(?:{words})(?![^\W_])") for label, words in _WORDS.items()}

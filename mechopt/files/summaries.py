@@ -15,9 +15,9 @@ from mechopt.formulations.arrays import Bools, Floats, Ints
 
 # The most that the chance of a coincidence may be, for a row to count as a summary.
 _AMONG_DATA = {Label.MISSING: 1e-3, Label.STATISTIC: 0.0, Label.MEAN: 1e-3, Label.TOTAL: 0.05}
-_THROUGHOUT = 0.02
-_BARE_TOTAL = 0.02
-_BARE_MEAN = 2e-3
+_THROUGHOUT = 0.1  # For all the rows with one sort of label, as subtotals have.
+_UNAIDED_TOTAL = 0.02  # At either end, with a label that is no help.
+_UNAIDED_MEAN = 2e-3
 _NAMED_AS_DATA = 1e-6
 
 _WEAK = 0.9  # The chance given to a fit that only a label can make convincing.
@@ -63,18 +63,21 @@ def find_summaries(columns: Sequence[Floats], labels: Labels, bare: bool) -> Sum
 def _judge(columns: Sequence[Floats], suspects: _Suspects, labels: Labels, bare: bool) -> Bools:
     as_total, as_mean, as_statistic = _chances(columns, suspects)
     as_either = np.minimum(as_total, as_mean)
-    convincing = (as_total < _BARE_TOTAL) | (as_mean < _BARE_MEAN) if bare else as_either < _NAMED_AS_DATA
-    found: Bools = (labels == Label.ORDINARY) & convincing
+    unaided = (as_total < _UNAIDED_TOTAL) | (as_mean < _UNAIDED_MEAN)
+    found: Bools = (labels == Label.ORDINARY) & (unaided if bare else as_either < _NAMED_AS_DATA)
     chances = {Label.MISSING: as_either, Label.STATISTIC: as_statistic, Label.MEAN: as_mean, Label.TOTAL: as_total}
     for label, every_chance in chances.items():
         alike = np.minimum(labels, Label.TOTAL) == label
         chance = every_chance[alike]
         fits = chance < 1
-        throughout = fits.sum() >= max(2, 0.6 * len(chance)) and np.log(chance[fits]).sum() < np.log(_THROUGHOUT)
+        together = np.prod(np.minimum(_SCOPES * chance[fits], 1))
+        throughout = fits.sum() >= max(2, 0.6 * len(chance)) and together < _THROUGHOUT
         if throughout or (fits & suspects.outside[alike]).all():
             found[alike] = chance <= 1  # Among subtotals, that of a single row is one too.
         else:
-            found[alike] = chance * len(chance) < _AMONG_DATA[label]
+            # A label that recurs has more tries at a fit, and is more likely a name.
+            found[alike] = chance * len(chance) ** 2 < _AMONG_DATA[label]
+            found[alike] |= fits & (unaided & suspects.outside)[alike]
     return found
 
 
@@ -116,7 +119,8 @@ def _column_chances(column: Floats, data: Floats, suspects: _Suspects) -> Floats
     marked = suspects.marked[rows]
     sums = _scopes(np.where(np.isfinite(column), column, 0), suspects)
     counts = _scopes(np.isfinite(column).astype(float), suspects)
-    sample = data[:: len(data) // 1000 + 1]
+    inner = data[1:-1] if len(data) > 4 else data  # The first and last are suspects too.
+    sample = inner[:: len(inner) // 1000 + 1]
     data_unit = _last_digit(sample).min()
     own_unit = _last_digit(own)
     unit = np.minimum(own_unit, data_unit)
@@ -128,7 +132,7 @@ def _column_chances(column: Floats, data: Floats, suspects: _Suspects) -> Floats
     data_rounding = data_unit if data_unit < 1 else 0.0
     rounding = np.where(own_unit > data_unit, own_unit / 2, 0) + data_rounding * np.sqrt(counts)
     # A marked total may be rounded to hundreds, and one that towers over the data may be out of date.
-    slack = np.where(np.abs(own) > 2 * np.abs(data).max(), 0.2, 0.02) * np.abs(sums) * marked
+    slack = np.where(np.abs(own) > 3 * np.abs(data).max(), 0.2, 0.02) * np.abs(sums) * marked
 
     miss = np.abs(own - sums)
     as_total = np.fmin(np.maximum(step, 2 * miss) / np.abs(sums) / (counts - 1), 1)
@@ -159,4 +163,4 @@ def _last_digit(numbers: Floats) -> Floats:
 
 
 def _whole(numbers: Floats) -> Ints:
-    return np.rint(np.nan_to_num(numbers).clip(-1e18, 1e18)).astype(np.int64)
+    return np.asarray(np.rint(np.nan_to_num(numbers).clip(-1e18, 1e18)), dtype=np.int64)

@@ -105,7 +105,7 @@ def _top_rows(page: Any) -> Iterator[Any]:
 
 def _values(page: Any, formulas: Any) -> list[list[Any]]:
     """Each cell's value, which for a formula is the result that was saved with it."""
-    rows = []
+    rows: list[list[Any]] = []
     computed = []
     for row in _rows(formulas):
         computed += [(len(rows), position) for position, cell in enumerate(row) if cell.data_type == "f"]

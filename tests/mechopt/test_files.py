@@ -54,9 +54,10 @@ def test_toml_and_python_state_the_same_problem(write):
             """
         )
     )
+    binned = mo.Finite([10, 30], observations=4)
     bidders = [
-        mo.Bidder([mo.Finite([10, 30]), mo.Finite([0, 2])], budget=mo.Finite([5, 20], [0.25, 0.75]), count=2),
-        mo.Bidder(mo.Finite([[10, 1], [20, 2], [30, 3], [40, 4]]), budget=7),
+        mo.Bidder([binned, mo.Finite([0, 2])], budget=mo.Finite([5, 20], [0.25, 0.75]), count=2),
+        mo.Bidder(mo.samples([[10, 1], [20, 2], [30, 3], [40, 4]]), budget=7),
         mo.Bidder(mo.Finite([1, 2, 3])),
     ]
     assert loaded.bidders == mo.Auction(bidders, items=2).bidders
@@ -134,7 +135,7 @@ def test_a_fault_in_a_nested_table_is_placed(entry, message):
 def test_samples_can_be_filtered(write):
     write("item,bid\nlamp,1\ndesk,9\nLamp,2\n", "log.csv")
     body = '[[bidders]]\nvalues = { file = "log.csv", column = "bid", where = { item = "lamp" } }'
-    assert mo.load_problem(write(HEAD + body)).bidders == alike(mo.Finite([1, 2]), 1, 2).bidders
+    assert mo.load_problem(write(HEAD + body)).bidders == alike(mo.samples([1, 2]), 1, 2).bidders
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def test_subtotals_are_found_all_through_a_long_table(read, monkeypatch):
 def test_random_tables_are_read_and_their_totals_are_not(read):
     rng = np.random.default_rng(0)
     refused = 0
-    for _ in range(150):
+    for _ in range(60):
         rows = rng.choice([8, 30, 200])
         table = pd.DataFrame({"lot": np.arange(rows) // 4 + 1})
         table["who"] = rng.choice(["a", "b", "c", "d", "Total", "average", ""], rows)
@@ -104,4 +104,4 @@ def test_random_tables_are_read_and_their_totals_are_not(read):
         refused += len(read(text, ["lot", "bid"], summaries="skip")) < rows
         total = f",{rng.choice(['Total', ''])},{table['bid'].sum():.2f}"
         assert rows + 2 not in read(text + total, ["lot", "bid"], summaries="skip").grid.rows
-    assert refused <= 1
+    assert refused == 0

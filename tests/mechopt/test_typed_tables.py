@@ -89,7 +89,7 @@ def test_every_format_holds_bids_and_samples(saved, tmp_path):
     assert read_bids(path, 2, 2, None, "utf-8").bids.tolist() == [[[4, 5.5], [7, 3]]]
     problem = tmp_path / "p.toml"
     problem.write_text(f'kind = "auction"\nitems = 1\n[[bidders]]\nvalues = {{ file = "{path.name}", column = "1" }}')
-    assert mo.load_problem(problem).bidders == mo.Auction(mo.Bidder(mo.Finite([4, 7])), items=1).bidders
+    assert mo.load_problem(problem).bidders == mo.Auction(mo.Bidder(mo.samples([4, 7])), items=1).bidders
 
 
 def test_a_sheet_may_have_titles_gaps_and_numbers_as_text(workbook):
@@ -102,7 +102,7 @@ def test_a_sheet_may_have_titles_gaps_and_numbers_as_text(workbook):
 def test_a_sheet_is_chosen_by_name_where_several_would_do(workbook):
     path = workbook(hidden=["Old"], March=[["bid"], [1]], April=[["bid"], [2]], Old=[["bid"], [3]])
     assert [bids(path, sheet=name) for name in ("april", "Old")] == [[2], [3]]
-    with pytest.raises(mo.InputError, match="'March', 'April' all hold such a table.*sheet ="):
+    with pytest.raises(mo.InputError, match=r"'March', 'April' all hold such a table.*sheet ="):
         bids(path)
     with pytest.raises(mo.InputError, match="did you mean 'April'"):
         bids(path, sheet="Apirl")
