@@ -25,8 +25,8 @@ _WORDS = {
     Label.MEAN: "means?|averages?|avg|mittel(wert)?|durchschnitt|moyenne|m[eé]dia|promedio|gemiddelde?|medel(värde)?|"
     "gennemsnit|gjennomsnitt|keskiarvo|średnia|průměr|átlag|ortalama|среднее|平均值?|평균|ø",
     Label.TOTAL: "(sub|grand)?tota(l[esit]?|les|ux|al|is)|tot|ttl|sum(s|m[ae])?|som(me|ma|a)?|suma|all|overall|"
-    "\u03c3|∑|(gesamt|zwischen|end)(summe|betrag|ergebnis)|(ins)?gesamt|ergebnis|eindtotaal|i alt|yhteensä|razem|ogółem|"
-    "celkem|összesen|toplam|jumlah|итого?|всего|сумма|σύνολο|[合总總総小][计計]|합계|총계|소계|المجموع|कुल",
+    "\u03c3|∑|(gesamt|zwischen|end)(summe|betrag|ergebnis)|(ins)?gesamt|ergebnis|eindtotaal|i alt|"
+    "yhteensä|razem|ogółem|celkem|összesen|toplam|jumlah|итого?|всего|сумма|σύνολο|[合总總総小][计計]|합계|총계|소계|المجموع|कुल",
     Label.SURE_TOTAL: r"grand[ _]total|(sub|sous)[- ]?totals?|totals? *(?=:$|\((eur|usd|gbp|chf|[$€£])\)$)",
 }
 _PATTERNS = {label: re.compile(rf"(?<![^\W_])(?:{words})(?![^\W_])") for label, words in _WORDS.items()}

@@ -18,6 +18,7 @@ _AMONG_DATA = {Label.MISSING: 1e-3, Label.STATISTIC: 0.0, Label.MEAN: 1e-3, Labe
 _THROUGHOUT = 0.1  # For all the rows with one sort of label, as subtotals have.
 _UNAIDED_TOTAL = 0.02  # At either end, with a label that is no help.
 _UNAIDED_MEAN = 2e-3
+_UNLABELLED_MEAN = 0.05  # Any ordinary number lies near the mean, so a gap beside one says little.
 _NAMED_AS_DATA = 1e-6
 
 _WEAK = 0.9  # The chance given to a fit that only a label can make convincing.
@@ -62,7 +63,7 @@ def find_summaries(columns: Sequence[Floats], labels: Labels, bare: bool) -> Sum
 
 def _judge(columns: Sequence[Floats], suspects: _Suspects, labels: Labels, bare: bool) -> Bools:
     as_total, as_mean, as_statistic = _chances(columns, suspects)
-    as_either = np.minimum(as_total, as_mean)
+    as_either = np.minimum(as_total, np.where(as_mean < _UNLABELLED_MEAN, as_mean, np.inf))
     unaided = (as_total < _UNAIDED_TOTAL) | (as_mean < _UNAIDED_MEAN)
     found: Bools = (labels == Label.ORDINARY) & (unaided if bare else as_either < _NAMED_AS_DATA)
     chances = {Label.MISSING: as_either, Label.STATISTIC: as_statistic, Label.MEAN: as_mean, Label.TOTAL: as_total}
@@ -130,7 +131,8 @@ def _column_chances(column: Floats, data: Floats, suspects: _Suspects) -> Floats
     noise = 1e-12 * (np.abs(sums) + np.abs(own))
     # A summary may be rounded, and so may the numbers that it was worked out from.
     data_rounding = data_unit if data_unit < 1 else 0.0
-    rounding = np.where(own_unit > data_unit, own_unit / 2, 0) + data_rounding * np.sqrt(counts)
+    own_rounding = np.where(own_unit > data_unit, np.minimum(own_unit / 2, 0.01 * np.abs(own)), 0)
+    rounding = own_rounding + data_rounding * np.sqrt(counts)
     # A marked total may be rounded to hundreds, and one that towers over the data may be out of date.
     slack = np.where(np.abs(own) > 3 * np.abs(data).max(), 0.2, 0.02) * np.abs(sums) * marked
 
@@ -145,7 +147,7 @@ def _column_chances(column: Floats, data: Floats, suspects: _Suspects) -> Floats
     repeats = (own == column[rows - 1]) | (own == column[(rows + 1) % len(column)])
     as_mean = np.fmin(np.where(repeats, 1, target / (2.5 * sample.std())), _WEAK)
     as_mean = np.where((counts > 1) & (np.ptp(data) > 0) & (suspects.outside | ~repeats), as_mean, 1)
-    as_mean = np.where(miss <= (own_unit + data_rounding) / 2 + noise, as_mean, np.inf)
+    as_mean = np.where(miss <= np.maximum(own_rounding, unit / 2) + data_rounding / 2 + noise, as_mean, np.inf)
 
     as_statistic = np.full(sums.shape, np.inf)
     if len(data) > 1 and suspects.outside.any():
