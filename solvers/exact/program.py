@@ -20,6 +20,9 @@ MAX_SPAN = 1e13
 
 _CUTOFF_SHARE = 1.05
 _CUTOFF_SECONDS = 0.3
+# For each entry of the table. Some steps of building take seconds and cannot be stopped, so a hopeless one is not begun.
+_SECONDS_TO_LIST = 5e-8
+_SECONDS_TO_FOLD = 2.5e-7
 
 
 def plan(problem: Auction, rules: Rules) -> Symmetry:
@@ -50,6 +53,10 @@ def plan(problem: Auction, rules: Rules) -> Symmetry:
 
 def solve_program(problem: Auction, rules: Rules, deadline: Deadline, gap: float | None) -> Design | Unfinished:
     """The methods stop themselves at the deadline, and have a moment more to check what they then hold."""
+    symmetry = plan(problem, rules)
+    seconds_to_build = symmetry.table_size * (_SECONDS_TO_FOLD if symmetry.item_orders > 1 else _SECONDS_TO_LIST)
+    if seconds_to_build > deadline.left + _CUTOFF_SECONDS:
+        return Unfinished(np.inf, None)
     cutoff = Deadline(deadline.left * _CUTOFF_SHARE + _CUTOFF_SECONDS)
 
     def checkpoint() -> None:
@@ -57,7 +64,7 @@ def solve_program(problem: Auction, rules: Rules, deadline: Deadline, gap: float
             raise OutOfTimeError
 
     try:
-        space = DesignSpace(problem, rules, plan(problem, rules), problem.value_scale, checkpoint)
+        space = DesignSpace(problem, rules, symmetry, problem.value_scale, checkpoint)
         if first_order.suits(space):
             return first_order.approach(space, deadline, gap)
         return optimise(space, space.columns(), deadline, gap or 0.0)

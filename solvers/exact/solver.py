@@ -1,6 +1,5 @@
 """The exact solver: a closed form where there is one, and otherwise the LP or MIP."""
 
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -9,15 +8,14 @@ from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import InputError, NotApplicableError, TooLargeError, require_positive
 from mechopt.formulations.offloading.maximiser import has_exact_range
 from mechopt.formulations.offloading.problem import Offloading
-from mechopt.solvers.audit.audit import Auditor
 from mechopt.solvers.base import Ceiling, Deadline, Design
-from mechopt.solvers.baselines import BASELINES, VCG, Myerson
-from mechopt.solvers.bounds.border import border_ceiling, has_interim_form
+from mechopt.solvers.baselines import VCG, Myerson
 from mechopt.solvers.bounds.surplus import full_surplus
 from mechopt.solvers.exact.answers import Unfinished
+from mechopt.solvers.exact.fallback import best_at_hand
 from mechopt.solvers.exact.program import plan, solve_program
 
-_BORDER_SECONDS = 1.0
+_FALLBACK_SECONDS = 0.7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +23,7 @@ class Exact(Rules):
     """The mechanism of highest revenue or welfare under the rules.
 
     `closed_forms=False` sends even a one-item problem to the LP. At `time_limit` (seconds) the result has the status
-    "time_limit", a proven ceiling, and the best mechanism at hand that passes the audit. Given a relative `gap`,
+    "time_limit", a proven ceiling, and the best truthful mechanism at hand. Given a relative `gap`,
     a large program stops with the status "within_gap" as soon as that is proven; 0 insists on the optimum.
     """
 
@@ -57,11 +55,14 @@ class Exact(Rules):
             ceiling = Ceiling(design.revenue, "Myerson's formula", attained=True)
             return replace(design, status="optimal", ceiling=ceiling)
         if self._is_vickreys(problem) and self._lp_obstacle(problem):
-            ceiling = full_surplus(problem, "welfare")
-            welfare = ceiling.upper_bound if ceiling.attained else None
-            return replace(VCG().design(problem), status="optimal", ceiling=ceiling, welfare=welfare)
+            design = replace(VCG().design(problem), status="optimal")
+            surplus = full_surplus(problem, "welfare")
+            # Under unit demand the formula is only a ceiling, which says nothing of an optimal mechanism.
+            return replace(design, ceiling=surplus, welfare=surplus.upper_bound) if surplus.attained else design
         result = solve_program(problem, self, deadline, self.gap)
-        return self._best_at_hand(problem, result) if isinstance(result, Unfinished) else result
+        if isinstance(result, Unfinished):
+            return best_at_hand(problem, self, result, Deadline(deadline.left + _FALLBACK_SECONDS))
+        return result
 
     def _is_myersons(self, problem: Auction) -> bool:
         simple = problem.items == 1 and not problem.unit_demand and problem.joint is None and not problem.budgets_bind
@@ -77,20 +78,3 @@ class Exact(Rules):
         except (NotApplicableError, TooLargeError) as error:
             return error
         return None
-
-    def _best_at_hand(self, problem: Auction, result: Unfinished) -> Design:
-        candidates = [] if result.incumbent is None else [result.incumbent]
-        for baseline in BASELINES.values():
-            with suppress(NotApplicableError):
-                candidates.append(baseline.design(problem))
-        auditor = Auditor(ic=self.ic, ir=self.ir, thorough=False)
-        candidates.sort(key=lambda design: -getattr(auditor.takings(problem, design.mechanism), self.objective))
-        best = next(design for design in candidates if not auditor.audit(problem, design.mechanism).witnesses)
-        ceiling = replace(full_surplus(problem, self.objective), attained=False)
-        if result.upper_bound < ceiling.upper_bound:
-            ceiling = Ceiling(result.upper_bound, "dual bound at the time limit")
-        if result.incumbent is None and has_interim_form(problem):
-            interim = replace(border_ceiling(problem, self, Deadline(_BORDER_SECONDS)), attained=False)
-            ceiling = min(ceiling, interim, key=lambda bound: bound.upper_bound)
-        note = f"Stopped at the time limit. This is the best mechanism at hand that passes the audit: {best.method}."
-        return replace(best, status="time_limit", ceiling=ceiling, notes=(note,))
