@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from mechopt.formulations.arrays import chunks
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles
 from mechopt.formulations.mechanisms.base import Mechanism
 from mechopt.formulations.offloading.table import tabulated
 from mechopt.solvers.audit.budgets import affordable
 from mechopt.solvers.audit.oracle import Oracle
+from mechopt.solvers.base import Deadline
 
 MAX_LIES = 20_000_000
 
@@ -17,16 +19,24 @@ def repriceable(problem: Auction) -> bool:
     return problem.finite and not problem.sampled and (problem.profile_count or 0) * lies <= MAX_LIES
 
 
-def reprice(problem: Auction, truthful: Mechanism) -> Mechanism:
+def reprice(problem: Auction, truthful: Mechanism, deadline: Deadline | None = None) -> Mechanism:
     """Keep the allocation, and leave each type the least utility that stops it lying: a longest path between types.
 
     A truthful rule has no cycle of positive length, so Bellman and Ford's iteration ends. No payment falls, so
     a larger budget can only be claimed where the true one covers the payment that `truthful` asks for it.
+    If the `deadline` passes first, `truthful` itself is returned.
     """
-    index = ProfileIndex.of(problem)
-    profiles = listed_profiles(problem, index.profiles())
-    allocation, payments = Oracle(problem, truthful)(profiles)
-    worth = (allocation * profiles.values).sum(2)
+    deadline = deadline or Deadline(None)
+    index, oracle = ProfileIndex.of(problem), Oracle(problem, truthful)
+    declared = index.profiles()
+    allocation = np.empty((index.count, *problem.shape))
+    payments, worth = np.empty((2, index.count, len(problem.bidders)))
+    for part in chunks(index.count, max(truthful.width, allocation[0].size)):
+        if deadline.passed:
+            return truthful
+        profiles = listed_profiles(problem, declared[part])
+        allocation[part], payments[part] = oracle(profiles)
+        worth[part] = (allocation[part] * profiles.values).sum(2)
     for bidder, prior in enumerate(problem.bidders):
         types = prior.types
         rows = np.moveaxis(np.arange(index.count).reshape(index.type_counts), bidder, 0).reshape(len(types), -1)
@@ -42,6 +52,8 @@ def reprice(problem: Auction, truthful: Mechanism) -> Mechanism:
         rents = np.where(allowed, rents, -np.inf)
         utility = np.maximum(own - types.budgets[:, None], 0)
         for _ in range(len(types)):
+            if deadline.passed:
+                return truthful
             utility, before = np.maximum(utility, (rents + utility).max(1)), utility
             if (utility - before).max() <= 1e-13 * problem.value_scale:
                 break

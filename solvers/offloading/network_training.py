@@ -1,6 +1,7 @@
 """Algorithm 1 of Li, Cai and Ni: net revenue under an augmented Lagrangian on four kinds of violation."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mechopt.formulations.arrays import Floats
+from mechopt.formulations.arrays import Floats, chunks
 from mechopt.formulations.auction.sampling import Sampler
 from mechopt.formulations.offloading.network import OffloadingNetwork, network_inputs, network_outcome
 from mechopt.formulations.offloading.problem import Offloading
@@ -24,6 +25,11 @@ from mechopt.solvers.training import Workbench, to_numpy
 _MULTIPLIER_PERIOD, _PENALTY_PERIOD = 50, 1000
 _ASCENTS = 3
 _UNAFFORDABLE = -1e30
+_INPUTS_PER_SECOND = 1 << 22
+
+
+class _OutOfTimeError(Exception):
+    """With hundreds of requesters one step takes seconds, so the deadline can pass within it."""
 
 
 def train(problem: Offloading, settings: OffloadingNet, bench: Workbench) -> Design:
@@ -44,7 +50,9 @@ def train(problem: Offloading, settings: OffloadingNet, bench: Workbench) -> Des
     run = LagrangianRun(
         plan, trainer.layers, [trainer.remembered], hashlib.sha256(described.encode() + data).hexdigest()
     )
-    finished = run.run("Training the offloading network", trainer.measure, bench.deadline, settings.checkpoint)
+    finished = False
+    with suppress(_OutOfTimeError):
+        finished = run.run("Training the offloading network", trainer.measure, bench.deadline, settings.checkpoint)
 
     mechanism = OffloadingNetwork.of(
         problem,
@@ -75,12 +83,21 @@ def _curves(plan: Lagrangian, history: Floats, requesters: int, unit: float) -> 
     return {name: curve * unit for name, curve in curves} | {"capacity penalty (GHz)": overload}
 
 
+def _sample_count(problem: Offloading, settings: OffloadingNet) -> int:
+    """Whole batches, and no more than there is time to draw. A checkpoint needs the same ones in every run."""
+    samples = settings.samples
+    if settings.time_limit is not None and settings.checkpoint is None:
+        inputs = len(problem.bidders) * (problem.items + 3)
+        samples = int(np.clip(settings.time_limit * _INPUTS_PER_SECOND / inputs, settings.batch, samples))
+    return samples - samples % settings.batch
+
+
 class _Trainer:
     def __init__(self, problem: Offloading, settings: OffloadingNet, bench: Workbench) -> None:
         self.settings, self.bench, self.unit = settings, bench, problem.value_scale
         self.verified_budgets = problem.verified_budgets
         (requesters, self.executors), width = problem.shape, settings.width
-        pool = Sampler(problem).plain(settings.samples - settings.samples % settings.batch, bench.rng)
+        pool = Sampler(problem).plain(_sample_count(problem, settings), bench.rng)
         self.largest_budget = float(pool.budgets[np.isfinite(pool.budgets)].max(initial=0.0))
         inputs = network_inputs(pool.values, pool.budgets, pool.tasks, self.largest_budget)
         self.centres, deviations = inputs.mean(0), inputs.std(0)
@@ -119,6 +136,12 @@ class _Trainer:
 
         A larger budget is worth nothing to claim where it leads to a payment above the true one.
         """
+        size = reports[0].numel() * reports.shape[2]
+        return torch.cat([self._utilities(rows, layers, reports[part]) for part in chunks(len(reports), size, 1 << 22)])
+
+    def _utilities(self, rows: slice, layers: list[Tensor], reports: Tensor) -> Tensor:
+        if self.bench.deadline.passed:
+            raise _OutOfTimeError
         told = one_liar_each(self.inputs[rows], reports)
         is_open = self.is_open[rows].repeat(told.shape[0] * told.shape[1], 1, 1)
         allocation, payments = network_outcome(torch, layers, told.flatten(0, 2), is_open)

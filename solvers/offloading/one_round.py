@@ -1,20 +1,29 @@
 """One round's assignment as a MIP, and VCG on it."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats, amounts, unit_for
-from mechopt.formulations.errors import InputError, SolverError
+from mechopt.formulations.errors import InputError, SolverError, require_positive
+from mechopt.formulations.mechanisms.assignment import best_matching
 from mechopt.formulations.offloading.assignment import assignment_program
 from mechopt.formulations.offloading.lotteries import Assigned
 from mechopt.formulations.offloading.problem import Offloading, require_offloading
-from mechopt.formulations.offloading.tasks import checked_tasks
+from mechopt.formulations.offloading.tasks import checked_tasks, station_loads
 from mechopt.solvers.base import Deadline
-from mechopt.solvers.exact.highs import Session
+from mechopt.solvers.exact.highs import Run, Session
 from mechopt.solvers.progress import steps
+
+
+class BestFound(NamedTuple):
+    """An `assignment` that fits, its `welfare` net of costs, and a proven `upper_bound` on that of any other."""
+
+    assignment: Floats
+    welfare: float
+    upper_bound: float
 
 
 class AssignmentModel:
@@ -51,6 +60,19 @@ class AssignmentModel:
         """A best assignment, as zeros and ones."""
         return self._best(np.ones(self.problem.shape))
 
+    def search(self, time_limit: float) -> BestFound:
+        """The best assignment that is found within `time_limit` seconds."""
+        require_positive("time_limit", time_limit)
+        deadline = Deadline(time_limit)
+        gains = np.maximum(self._gains, 0.0) * self.problem.open_at(self._tasks)
+        found = [self._greedy(gains)]
+        run = self._run(np.ones(self.problem.shape), deadline)
+        if run.point is not None:
+            found.append(self._assignment(run))
+        best = max(found, key=lambda assignment: (assignment * gains).sum())
+        welfare = float((best * gains).sum())
+        return BestFound(best, welfare, float(max(welfare, min(run.bound * self.unit, gains.max(1).sum()))))
+
     def vcg(self) -> Assigned:
         """Each winner pays its cost and what it takes from the others, found by one more MIP. Budgets are ignored."""
         assignment, payments = self.solve(), np.zeros(len(self._bids))
@@ -62,10 +84,26 @@ class AssignmentModel:
             payments[winner] = np.clip(worth - total + (others * self._gains).sum(), 0, worth)
         return Assigned.of(assignment, payments, self._tasks, self.problem.capacity_ghz)
 
+    def _greedy(self, gains: Floats) -> Floats:
+        """Match the collaborators, then fill the base station by gain for each GHz. The MIP may find nothing in time."""
+        assignment = np.zeros(gains.shape)
+        if gains.shape[1] > 1:
+            assignment[:, :-1] = best_matching(np.where(gains > 0, gains, -1.0)[None, :, :-1])[0]
+        waiting = np.flatnonzero((gains[:, -1] > 0) & ~assignment.any(1))
+        loads = station_loads(self._tasks, self.problem.capacity_ghz)[waiting]
+        order = np.argsort(loads / gains[waiting, -1])
+        assignment[waiting[order], -1] = loads[order].cumsum() <= self.problem.capacity_ghz[-1]
+        return assignment
+
     def _best(self, allowed: ArrayLike) -> Floats:
+        return self._assignment(self._run(allowed, Deadline(None)))
+
+    def _run(self, allowed: ArrayLike, deadline: Deadline) -> Run:
         (columns,) = self.program.columns
         columns = replace(columns, upper=columns.upper * np.ravel(allowed) * (self.program.objective > 0))
-        point = Session(replace(self.program, columns=(columns,))).run(Deadline(None)).point
-        if point is None or self.program.worst_violation(point.round()) > 1e-7:
+        return Session(replace(self.program, columns=(columns,))).run(deadline)
+
+    def _assignment(self, run: Run) -> Floats:
+        if run.point is None or self.program.worst_violation(run.point.round()) > 1e-7:
             raise SolverError("the solver's assignment does not fit")
-        return np.asarray(point.round().reshape(self.problem.shape) + 0.0)
+        return np.asarray(run.point.round().reshape(self.problem.shape) + 0.0)
