@@ -25,6 +25,7 @@ from mechopt.solvers.learned.repricing import repriceable
 MAX_BIDS = 200_000
 
 # Before each sweep, all chances and payments shrink to this share. That stays truthful, and lets supply change hands.
+# It can, though, bring a richer type's payment within a poorer one's budget, until that bidder has been refitted.
 _KEPT = (1.0, 0.6, 0.75, 0.9, 1.0)
 
 
@@ -39,15 +40,23 @@ def refittable(problem: Auction) -> bool:
 
 
 def refit(problem: Auction, mechanism: Mechanism, objective: Objective, deadline: Deadline) -> Mechanism:
+    if deadline.passed:
+        return mechanism
     space = DesignSpace(problem, Rules(objective=objective), Symmetry.of(problem, folded=False), problem.value_scale)
     profiles = listed_profiles(problem, space.folding.profiles, space.folding.probabilities)
     shares, gains, *lotteries = space.columns()
     net, bidders = net_revenue if objective == "revenue" else net_welfare, len(problem.bidders)
     outcome = Oracle(problem, mechanism)(profiles)
     best = float(profiles.weights @ net(problem, profiles, outcome))
+    can_overstate = {
+        k for k, b in enumerate(problem.bidders) if b.private_budget is not None and not problem.verified_budgets
+    }
+    tempted: set[int] = set()
     for sweep, kept in enumerate(_KEPT):
+        if kept < 1:
+            tempted |= can_overstate
         outcome = Outcome(outcome.allocation * kept, outcome.payments * kept)
-        for bidder in np.roll(np.arange(bidders), -sweep):
+        for bidder in np.roll(np.arange(bidders), -sweep).tolist():
             held = []
             for block, now in ((shares, outcome.allocation), (gains, utilities(profiles.values, outcome) / space.unit)):
                 free, now = block.labels[:, 1] == bidder, now.ravel().clip(block.lower, block.upper)
@@ -55,12 +64,13 @@ def refit(problem: Auction, mechanism: Mechanism, objective: Objective, deadline
                     replace(block, lower=np.where(free, block.lower, now), upper=np.where(free, block.upper, now))
                 )
             try:
-                design = optimise(space, (*held, *lotteries), deadline)
+                design = optimise(space, (*held, *lotteries), deadline, bidder=bidder)
             except SolverError:  # Rounding in the held outcomes can leave no feasible point, and then they stand.
                 continue
             if not isinstance(design, Design):
                 return mechanism
             outcome = Oracle(problem, design.mechanism)(profiles)
-            if getattr(design, objective) > best:
+            tempted.discard(bidder)
+            if not tempted and getattr(design, objective) > best:
                 mechanism, best = design.mechanism, getattr(design, objective)
     return mechanism

@@ -85,7 +85,7 @@ class AssignmentModel:
         return Assigned.of(assignment, payments, self._tasks, self.problem.capacity_ghz)
 
     def _greedy(self, gains: Floats) -> Floats:
-        """Match the collaborators, then fill the base station by gain for each GHz. The MIP may find nothing in time."""
+        """Match the collaborators, then fill the base station by gain per GHz, in case the MIP finds nothing."""
         assignment = np.zeros(gains.shape)
         if gains.shape[1] > 1:
             assignment[:, :-1] = best_matching(np.where(gains > 0, gains, -1.0)[None, :, :-1])[0]

@@ -27,7 +27,7 @@ def test_no_trial_starts_after_the_deadline_and_the_start_earns(solver, monkeypa
 
 def test_a_network_that_is_stopped_at_once_says_so():
     design = mo.OffloadingNet(time_limit=1e-9).design(edge(mo.uniform(), 200, 1, budget=mo.uniform(0, 3)))
-    assert design.cut_short
+    assert "time limit" in design.notes[-1]
     assert not len(design.history["revenue"])
 
 
