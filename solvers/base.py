@@ -1,10 +1,10 @@
 """What every solver takes and returns."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from math import isinf
+from dataclasses import dataclass, field, replace
+from math import inf, isinf
 from time import monotonic
-from typing import Literal, Protocol, TypeVar, runtime_checkable
+from typing import Any, Literal, Protocol, TypeVar, cast, runtime_checkable
 
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.auction.problem import Auction
@@ -15,6 +15,8 @@ Status = Literal["optimal", "within_gap", "time_limit", "trained", "approximate"
 
 NO_TIME = "the time limit passed before its turn"
 """The reason to give for a row of a comparison that got no time."""
+
+_INSTANT = 1e-9
 
 T = TypeVar("T")
 
@@ -57,6 +59,7 @@ class Design:
     """A mechanism, and what its solver knows of it. `revenue` and `welfare` are given only where exact.
 
     `held_out` is the part of a sampled problem that training never saw. `history` holds training curves.
+    `cut_short` says that the clock cost the training some of its steps.
     """
 
     mechanism: Mechanism
@@ -68,6 +71,7 @@ class Design:
     held_out: Auction | None = None
     history: dict[str, Floats] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    cut_short: bool = False
 
 
 @runtime_checkable
@@ -79,7 +83,7 @@ class Deadline:
     """A moment `seconds` from now, or never."""
 
     def __init__(self, seconds: float | None) -> None:
-        self._end = float("inf") if seconds is None else monotonic() + seconds
+        self._end = inf if seconds is None else monotonic() + seconds
         self.hurried = False
         """Whether `paced` has dropped any steps to keep to it."""
 
@@ -93,7 +97,7 @@ class Deadline:
 
     def limit(self, fraction: float = 1.0) -> float | None:
         """A `fraction` of what is left, as a solver's `time_limit`: positive, or None if there is no end."""
-        return None if isinf(self._end) else max(self.left * fraction, 1e-9)
+        return None if isinf(self._end) else max(self.left * fraction, _INSTANT)
 
     def paced(self, label: str, count: int) -> Iterator[tuple[int, float]]:
         """Up to `count` steps, each with its progress in [0, 1), which runs ahead of them if time is short."""
@@ -104,6 +108,10 @@ class Deadline:
                 self.hurried = True
                 return
             yield step, progress
+
+    def affords(self, seconds: float) -> float:
+        """The share, at most 1, that there is time for of work that usually takes `seconds`."""
+        return min(1.0, self.left / seconds)
 
     def share(self, fraction: float) -> "Deadline":
         return Deadline(self.left * fraction)
@@ -117,3 +125,11 @@ class Deadline:
         weights = weights or [1.0] * len(listed)
         for position, row in enumerate(listed):
             yield row, self.share(weights[position] / sum(weights[position:]))
+
+
+def within(solver: T, deadline: Deadline) -> T:
+    """The solver with its `time_limit`, if it has one, cut down to what the deadline leaves."""
+    settings: Any = solver
+    if deadline.limit() is None or "time_limit" not in getattr(solver, "__dataclass_fields__", ()):
+        return solver
+    return cast(T, replace(settings, time_limit=min(settings.time_limit or inf, max(deadline.left, _INSTANT))))

@@ -81,10 +81,14 @@ class Workbench:
 
     torch runs on one thread inside. Its own pool gains nothing on tensors this small, and spins, so that on a busy
     machine it is fifty times slower. Large steps are split between two threads of ours instead.
+    `effort` multiplies the number of steps, and `data` the number of profiles that are drawn to train on.
     """
 
-    def __init__(self, seed: int, device: str, deadline: Deadline, effort: float = 1.0) -> None:
-        self.rng, self.deadline, self.effort = np.random.default_rng(seed), deadline, effort
+    def __init__(self, seed: int, device: str, deadline: Deadline, effort: float = 1.0, data: float = 1.0) -> None:
+        self.rng = np.random.default_rng(seed)
+        self.deadline = deadline
+        self.effort = effort
+        self.data = data
         try:
             self.device = torch.device(device)
             self._touch_device()
@@ -127,7 +131,7 @@ class Workbench:
 
     def pool(self, problem: Auction, most: int = 1 << 19) -> Profiles:
         """Training profiles, in blocks that are each evenly spread. The weights average 1."""
-        count = int(np.clip(_POOLED_BIDS // np.prod(problem.shape), 64, most))
+        count = max(2, int(np.clip(_POOLED_BIDS // np.prod(problem.shape), 64, most) * self.data))
         drawn = Sampler(problem).even(1 << (count.bit_length() - 1), self.rng)
         return replace(drawn, weights=drawn.weights * len(drawn))
 

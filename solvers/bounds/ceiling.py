@@ -14,10 +14,19 @@ from mechopt.solvers.bounds.surplus import full_surplus
 from mechopt.solvers.exact.solver import Exact
 
 MAX_FIELD_ITEMS, MAX_FIELD_BIDS = 30, 2_000
-EXACT_SECONDS = 120.0
-"""How long an exact solver may run when it is not all that was asked for, and no time limit was given."""
 
+_EXACT_SECONDS, _IN_SAMPLE_SECONDS = 120.0, 15.0
 _CERTIFIED_BIDS = 6e7
+# With less time than this, a dual field is tuned and certified on fewer profiles.
+_FULL_FIELD_SECONDS = 15.0
+
+
+def patience(problem: Auction) -> float:
+    """The seconds that an exact method may take when it is not all that was asked for, and no time limit was given.
+
+    A sample's own optimum says little about the population, so it is not worth a long wait.
+    """
+    return _IN_SAMPLE_SECONDS if problem.sampled else _EXACT_SECONDS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +51,7 @@ class Bounder(Rules):
     def ceiling(self, problem: Auction) -> tuple[Ceiling, Design | None]:
         """The optimum where an exact method finishes, or else the lowest relaxation; and that method's mechanism."""
         deadline, exact = Deadline(self.time_limit), None
-        solver = Exact.under(self, deadline.limit(0.5) or EXACT_SECONDS, self.gap)
+        solver = Exact.under(self, deadline.limit(0.5) or patience(problem), self.gap)
         by_border = self.ic == "bic" and self.interim and not self.deterministic and has_interim_form(problem)
         if solver.obstacle(problem) is None and not by_border:
             exact = solver.design(problem)
@@ -56,7 +65,7 @@ class Bounder(Rules):
                 return replace(exact.ceiling, in_sample=problem.sampled)
             found.append(replace(exact.ceiling, cut_short=True))
         if not any(ceiling.attained for ceiling in found) and has_interim_form(problem):
-            found.append(border_ceiling(problem, self, Deadline(min(deadline.left / 2, EXACT_SECONDS))))
+            found.append(border_ceiling(problem, self, Deadline(deadline.limit(0.5) or patience(problem))))
         if not any(ceiling.attained for ceiling in found):
             try:
                 found.append(self._by_duality(problem, deadline))
@@ -85,7 +94,9 @@ class Bounder(Rules):
         samples = int(_CERTIFIED_BIDS * self.effort / max(bids, 4))
         if problem.unit_demand and len(problem.bidders) > 1:
             samples = min(samples, int(3e6 * self.effort))  # Each needs a matching.
-        with Workbench(self.seed, self.device, deadline.share(0.7), self.effort) as bench:
-            bound, margin = certify(tune(layout, bench, samples + 64), samples + 64, bench, deadline)
-        cut_short = bench.hurried or deadline.passed
+        data = deadline.affords(_FULL_FIELD_SECONDS)
+        samples = int(samples * data) + 64
+        with Workbench(self.seed, self.device, deadline.share(0.7), self.effort, data) as bench:
+            bound, margin = certify(tune(layout, bench, samples), samples, bench, deadline)
+        cut_short = bench.hurried or deadline.passed or data < 1
         return Ceiling(bound, "dual field", confidence=CONFIDENCE, margin=margin, cut_short=cut_short)

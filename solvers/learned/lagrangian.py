@@ -65,8 +65,7 @@ class LagrangianRun:
         snapshot, saved_at = self._snapshot(), monotonic()
         try:
             with task(label, periods - len(self.history)) as advance:
-                while len(self.history) < periods and not deadline.passed:
-                    self._period(measure, len(self.history) / periods)
+                while len(self.history) < periods and self._period(measure, len(self.history) / periods, deadline):
                     if checkpoints is not None:
                         snapshot = self._snapshot()
                         if monotonic() - saved_at > _SAVE_SECONDS:
@@ -79,10 +78,13 @@ class LagrangianRun:
                 checkpoints.save(snapshot)
         return len(self.history) == periods
 
-    def _period(self, measure: Callable[[int], tuple[Tensor, Tensor]], progress: float) -> None:
+    def _period(self, measure: Callable[[int], tuple[Tensor, Tensor]], progress: float, deadline: Deadline) -> bool:
+        """Returns whether there was time for the whole period. If not, a resumed run repeats it."""
         plan, penalty, figures = self.plan, self.plan.penalty(progress), []
         self.optimiser.param_groups[0]["lr"] = plan.rate * (0.02 + 0.49 * (1 + cos(pi * progress)))
         for step in range(len(self.history) * plan.period, (len(self.history) + 1) * plan.period):
+            if deadline.passed:
+                return False
             objective, violations = measure(step)
             self.optimiser.zero_grad()
             torch.autograd.backward(violations @ (self.multipliers + penalty / 2 * violations) - objective)
@@ -93,6 +95,7 @@ class LagrangianRun:
             raise SolverError("training diverged; try another --seed")
         self.multipliers.add_(penalty * (means[1:] - plan.allowance(progress))).clamp_(min=0)
         self.history.append(means.tolist())
+        return True
 
     def _snapshot(self) -> dict[str, Any]:
         tensors = [tensor.detach().cpu().numpy().copy() for tensor in self._state]

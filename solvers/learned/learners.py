@@ -16,13 +16,18 @@ from mechopt.formulations.offloading.problem import Offloading, require_auction
 from mechopt.solvers.audit.audit import Auditor
 from mechopt.solvers.audit.oracle import Oracle
 from mechopt.solvers.audit.tally import listable, net_revenue, net_welfare
-from mechopt.solvers.base import Deadline, Design
+from mechopt.solvers.base import Deadline, Design, Solver, within
 from mechopt.solvers.baselines import BASELINES
 from mechopt.solvers.learned.affine_layout import lots_of
 from mechopt.solvers.learned.holdout import split
 from mechopt.solvers.learned.refitting import refittable
-from mechopt.solvers.learned.settings import HELD_OUT_SHARE, TruthfulFamily
+from mechopt.solvers.learned.settings import TruthfulFamily
 from mechopt.solvers.offloading.learners import OffloadingAffine, OffloadingFamilies, OffloadingMenus
+
+# The likeliest winner comes first, in case there is time for no other.
+_BASELINES = tuple(dict.fromkeys([BASELINES["second-price-reserve"], *BASELINES.values()]))
+_SCORED_BIDS_PER_SECOND = 2e6
+_GRACE_SECONDS = 0.3
 
 
 class MyersonNet(TruthfulFamily):
@@ -81,19 +86,32 @@ class Learned(TruthfulFamily):
         """Every problem has some family or baseline."""
 
     def fit(self, problem: Auction) -> Design:
-        rng, deadline = np.random.default_rng([self.seed, 2]), Deadline(self.time_limit)
-        training, judging = split(problem, HELD_OUT_SHARE, rng) if problem.sampled else (problem, problem)
-        candidates = []
-        for baseline in BASELINES.values():
-            with suppress(NotApplicableError):
-                candidates.append(self.priced(training, baseline.design(training)))
+        rng = np.random.default_rng([self.seed, 2])
+        deadline = Deadline(self.time_limit)
+        training, judging = split(problem, rng) if problem.sampled else (problem, problem)
         families = self._families(problem)
-        for position, family in enumerate(families):
-            seconds = deadline.limit(1 / (len(families) - position))
+        candidates: dict[Solver, Design] = {}
+        cut_short = False
+        for baseline, turn in deadline.share(0.3 if families else 0.7).shared_among(_BASELINES):
+            if candidates and turn.passed:
+                cut_short = True
+                break
+            with suppress(NotApplicableError):
+                candidates[baseline] = within(baseline, turn).design(training)
+        designs = [self.priced(training, design) for design in candidates.values()]
+        for family, turn in deadline.share(0.9).shared_among(families):
+            if turn.passed:
+                cut_short = True
+                break
             settings = {field.name: getattr(self, field.name) for field in fields(family)}
-            candidates.append(replace(family(**settings), time_limit=seconds).fit(training))
-        best = candidates[int(np.argmax(self._scores(judging, candidates, rng)))]
-        return replace(best, status="trained", revenue=None if problem.sampled else best.revenue)
+            designs.append(within(family(**settings), turn).fit(training))
+        choice = int(np.argmax(self._scores(judging, designs, rng, deadline)))
+        best = designs[choice]
+        if problem.sampled and choice < len(candidates) and not deadline.passed:
+            # A baseline is quick to fit again, to the observations that chose it as well.
+            best = within(list(candidates)[choice], deadline).design(problem)
+        cut_short |= any(design.cut_short for design in designs)
+        return replace(best, status="trained", revenue=None if problem.sampled else best.revenue, cut_short=cut_short)
 
     def _families(self, problem: Auction) -> list[type[TruthfulFamily]]:
         if isinstance(problem, Offloading):
@@ -122,10 +140,15 @@ class Learned(TruthfulFamily):
             families.append(Tariffs)
         return families
 
-    def _scores(self, problem: Auction, candidates: list[Design], rng: np.random.Generator) -> list[float]:
+    def _scores(
+        self, problem: Auction, candidates: list[Design], rng: np.random.Generator, deadline: Deadline
+    ) -> list[float]:
         """The objective of each candidate: exact where the profiles can be listed, and otherwise on one sample."""
-        if listable(problem):
+        bids = int(np.prod(problem.shape))
+        affordable = (deadline.left + _GRACE_SECONDS) * _SCORED_BIDS_PER_SECOND / len(candidates) / bids
+        if listable(problem) and (problem.profile_count or 0) <= affordable:
             return [getattr(Auditor().takings(problem, c.mechanism), self.objective) for c in candidates]
-        sample = Sampler(problem).even(1 << int(np.clip(np.log2(4e6 / np.prod(problem.shape)), 6, 17)), rng)
+        count = min(np.clip(4e6 / bids, 64, 1 << 17), max(affordable, 1))
+        sample = Sampler(problem).even(1 << int(np.log2(count)), rng)
         net = net_revenue if self.objective == "revenue" else net_welfare
         return [float(sample.weights @ net(problem, sample, Oracle(problem, c.mechanism)(sample))) for c in candidates]

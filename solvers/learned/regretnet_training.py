@@ -18,6 +18,7 @@ from mechopt.solvers.training import Workbench, spreads, to_numpy
 
 _BATCH, _POOL = 128, 1 << 15
 _FRESH_LIES, _ASCENTS = 8, 3
+_BIDS_PER_LIE = 1 << 20
 
 
 def train(problem: Auction, settings: RegretNet, bench: Workbench) -> Design:
@@ -41,9 +42,9 @@ def train(problem: Auction, settings: RegretNet, bench: Workbench) -> Design:
     history = np.reshape(run.history, (-1, 1 + len(problem.bidders))) * trainer.unit
     notes = ["RegretNet is not truthful: its revenue assumes honest bids, and `verify` shows what lying gains."]
     if not finished:
-        notes.append("Training stopped at the time limit; with a checkpoint, a rerun carries on.")
+        notes.append("With a checkpoint, a rerun carries on where the time limit stopped training.")
     curves = {"revenue": history[:, 0], "regret seen in training": history[:, 1:].mean(1)}
-    return Design(mechanism, "approximate", "RegretNet", history=curves, notes=tuple(notes))
+    return Design(mechanism, "approximate", "RegretNet", history=curves, notes=tuple(notes), cut_short=not finished)
 
 
 class _Trainer:
@@ -59,6 +60,8 @@ class _Trainer:
         self.low = bench.tensor([[m.lowest / self.unit for m in bidder.marginals] for bidder in problem.bidders])
         self.high = self.values.amax(0)
         self.lies = self.values.clone()
+        # Each bidder's lie takes a copy of the batch, so with many bidders a full batch would take seconds a step.
+        self.batch = min(_BATCH, 1 << int(np.log2(_BIDS_PER_LIE / (bidders**2 * items))))
         sizes = [bidders * items, *[settings.width] * settings.depth, bidders * items * (1 + problem.unit_demand)]
         self.layers = []
         for inputs, outputs in pairwise(sizes):
@@ -93,8 +96,8 @@ class _Trainer:
         return self.lies[rows]
 
     def measure(self, step: int) -> tuple[Tensor, Tensor]:
-        start = step * _BATCH % len(self.values)
-        rows = slice(start, start + _BATCH)
+        start = step * self.batch % len(self.values)
+        rows = slice(start, start + self.batch)
         values, weights = self.values[rows], self.weights[rows]
         lying = self.utilities(values, self.best_lies(step, rows)[None], self.layers)[0]
         allocation, payments = self.outcome(values, self.layers)

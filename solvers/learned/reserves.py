@@ -11,7 +11,7 @@ from mechopt.solvers.training import Workbench, monopoly_prices, spreads
 
 def train(problem: Auction, bench: Workbench) -> AssignmentAuction:
     """Move all monopoly prices by one multiple of each value's spread, found on two grids."""
-    count = 1 << int(np.clip(np.log2(2e6 / np.prod(problem.shape)), 5, 14))
+    count = 1 << int(np.log2(max(1, np.clip(2e6 / np.prod(problem.shape), 32, 1 << 14) * bench.data)))
     sample = Sampler(problem).even(count, bench.rng)
     prices, spread = monopoly_prices(problem), spreads(sample, problem.value_scale)
 
@@ -21,5 +21,11 @@ def train(problem: Auction, bench: Workbench) -> AssignmentAuction:
     def revenue(shift: float) -> float:
         return float(sample.weights @ net_revenue(problem, sample, auction(shift)(sample.values)))
 
-    best = max(np.linspace(-0.2, 1.2, 15), key=revenue)
-    return auction(max(best + np.linspace(-0.08, 0.08, 9), key=revenue))
+    revenues = {0.0: revenue(0.0)}
+    for grid in (np.linspace(-0.2, 1.2, 15), np.linspace(-0.08, 0.08, 9)):
+        for shift in max(revenues, key=revenues.__getitem__) + grid:
+            if bench.deadline.passed:
+                bench.hurried = True
+                break
+            revenues[shift] = revenue(shift)
+    return auction(max(revenues, key=revenues.__getitem__))

@@ -8,15 +8,15 @@ import numpy as np
 
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Objective
-from mechopt.formulations.errors import NotApplicableError, require_count, require_positive
+from mechopt.formulations.errors import require_count, require_positive
 from mechopt.formulations.offloading.problem import require_auction
 from mechopt.solvers.base import Deadline, Design
-from mechopt.solvers.learned.holdout import split
+from mechopt.solvers.learned.holdout import with_held_out
 from mechopt.solvers.learned.refitting import refit, refittable
 from mechopt.solvers.learned.repricing import reprice, repriceable
 
-HELD_OUT_SHARE = 0.25
-_LEAST_OBSERVATIONS = 8
+# With less time than this, preparing all the training profiles would take too much of it.
+_FULL_POOL_SECONDS = 20.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,12 +38,7 @@ class Training:
 
     def design(self, problem: Auction) -> Design:
         self.require(problem)
-        if not problem.sampled:
-            return self.fit(problem)
-        if problem.smallest_sample < _LEAST_OBSERVATIONS:
-            raise NotApplicableError(f"learning with samples held out needs at least {_LEAST_OBSERVATIONS} of them")
-        training, held_out = split(problem, HELD_OUT_SHARE, np.random.default_rng(self.seed))
-        return replace(self.fit(training), held_out=held_out)
+        return with_held_out(self.fit, problem, self.seed)
 
     def require(self, problem: Auction) -> None:
         """Raise `NotApplicableError`, with the reason, for a problem that this learner does not cover."""
@@ -70,10 +65,12 @@ class TruthfulFamily(Training):
         from mechopt.solvers.training import Workbench
 
         deadline = Deadline(self.time_limit)
-        with Workbench(self.seed, self.device, deadline.share(0.6 if refittable(problem) else 1), self.effort) as bench:
+        training = deadline.share(0.6 if refittable(problem) else 1)
+        with Workbench(self.seed, self.device, training, self.effort, training.affords(_FULL_POOL_SECONDS)) as bench:
             mechanism = import_module(f"mechopt.solvers.learned.{self.module}").train(problem, bench)
         history = {"smoothed revenue": np.array(bench.curve)} if bench.curve else {}
-        return self.refitted(problem, Design(mechanism, "trained", self.method, history=history), "revenue", deadline)
+        design = Design(mechanism, "trained", self.method, history=history, cut_short=bench.hurried)
+        return self.refitted(problem, design, "revenue", deadline)
 
     def refitted(self, problem: Auction, design: Design, objective: Objective, deadline: Deadline) -> Design:
         design = self.priced(problem, design)

@@ -34,10 +34,14 @@ class Bound(Result):
         return {"status": status, **vars(self.ceiling), "seconds": self.seconds, "notes": notes}
 
     def page(self) -> Page:
-        rows = [[f"highest {self.rules.objective}", amount(self.upper_bound), self.ceiling.describe()]]
+        figure = f"highest {'in-sample ' * self.ceiling.in_sample}{self.rules.objective}"
+        rows = [[figure, amount(self.upper_bound), self.ceiling.describe()]]
         if self.ceiling.margin:
             rows.append(["sampling margin", f"{self.ceiling.margin:.2g}", "included above"])
-        summary = [f"{self.problem.describe()}; {self.rules.describe()}", f"Bounded in {self.seconds:.2f} s"]
+        summary = [
+            f"{self.problem.describe()}; {self.rules.describe(self.problem)}",
+            f"Bounded in {self.seconds:.2f} s",
+        ]
         notes = ceiling_notes(self.problem, self.ceiling)
         return Page(self.problem.name, summary, ["figure", "value", "basis"], rows, notes)
 

@@ -1,13 +1,13 @@
 """Set the optimum, or a ceiling on it, beside learned and classical mechanisms."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Unpack
 
 from mechopt.api.auctions.bound import ceiling_notes
 from mechopt.api.auctions.maps import exact_map
-from mechopt.api.auctions.solvers import named_solver
+from mechopt.api.auctions.solvers import claims_truthfulness, designed, named_solver, require_no_violation
 from mechopt.api.options import Options, configured
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
@@ -15,21 +15,28 @@ from mechopt.formulations.errors import NotApplicableError, TooLargeError, print
 from mechopt.formulations.offloading.problem import Offloading
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.audit.audit import Audit, Auditor
-from mechopt.solvers.audit.exhaustive import exhaustible
 from mechopt.solvers.audit.tally import Takings
-from mechopt.solvers.base import Ceiling, Deadline, Design, Solver
+from mechopt.solvers.base import NO_TIME, Ceiling, Deadline, Design, Solver, within
 from mechopt.solvers.baselines import BASELINES
-from mechopt.solvers.bounds.ceiling import EXACT_SECONDS, Bounder
+from mechopt.solvers.bounds.ceiling import Bounder, patience
 from mechopt.solvers.exact.solver import Exact
-from mechopt.solvers.learned.holdout import held_out_takings
+from mechopt.solvers.learned.held_out_takings import held_out_takings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# Shares of a time limit, where a baseline has 1.
+_EXACT_WEIGHT, _CEILING_WEIGHT, _LEARNER_WEIGHT = 12.0, 8.0, 8.0
+_DESIGN_SHARE = 0.75
+
 
 @dataclass(frozen=True)
 class Row:
-    """One mechanism, with figures from its audit. `gap` is the share of the upper bound that it falls short by."""
+    """One mechanism, with figures from its audit. `gap` is the share of the upper bound that it falls short by.
+
+    On a sample, revenue and welfare are from `held_out` observations, unless the row is `in_sample`.
+    `truthful` says that it is so by construction, or passed an audit that was conclusive.
+    """
 
     name: str
     design: Design
@@ -37,6 +44,12 @@ class Row:
     seconds: float
     gap: float
     held_out: Takings | None
+    in_sample: bool
+    truthful: bool
+
+    @property
+    def unfinished(self) -> bool:
+        return self.design.status == "time_limit" or self.design.cut_short
 
     @property
     def mechanism(self) -> Any:
@@ -56,13 +69,18 @@ class Row:
 
     @property
     def label(self) -> str:
-        return printable(self.name) + {"approximate": " (approximate)", "time_limit": " (unfinished)"}.get(
-            self.design.status, ""
-        )
+        marks = {
+            "approximate": self.design.status == "approximate",
+            "unfinished": self.unfinished,
+            "in-sample": self.in_sample,
+        }
+        shown = ", ".join(mark for mark, applies in marks.items() if applies)
+        return printable(self.name) + f" ({shown})" * bool(shown)
 
     def to_dict(self) -> dict[str, Any]:
         record: dict[str, Any] = {"name": self.name, "method": self.design.method, "status": self.design.status}
         record |= self.audit.figures() | {"gap": self.gap, "seconds": self.seconds}
+        record |= {"unfinished": self.unfinished, "held_out": self.held_out is not None, "in_sample": self.in_sample}
         if self.held_out is not None:
             record |= {"held_out_revenue": self.held_out.revenue, "held_out_revenue_se": self.held_out.revenue_se}
         return record
@@ -98,13 +116,14 @@ class Comparison(Result):
     def page(self) -> Page:
         objective, rows = self.rules.objective, []
         for row in self.rows:
-            gap = f"{round(row.gap, 4) + 0.0:.2%}"
+            gap = self.ceiling.describe_gap(self._reached(row)[0])
             rows.append([row.label, amount(*self._reached(row)), gap, _regret_text(row.audit), f"{row.seconds:.2f}"])
         summary = [
-            f"{self.problem.describe()}; {self.rules.describe()}",
-            f"Highest {objective}: {amount(self.upper_bound)}, {self.ceiling.describe()}, {self.ceiling_seconds:.2f} s",
+            f"{self.problem.describe()}; {self.rules.describe(self.problem)}",
+            f"Highest {'in-sample ' * self.ceiling.in_sample}{objective}: {amount(self.upper_bound)}, "
+            f"{self.ceiling.describe()}, {self.ceiling_seconds:.2f} s",
         ]
-        if not self.ceiling.attained and (truthful := self._best_truthful()) is not None:
+        if not (self.ceiling.attained or self.ceiling.in_sample) and (truthful := self._best_truthful()) is not None:
             lower = amount(*self._reached(truthful))
             summary.append(f"The optimum lies between {lower} and {amount(self.upper_bound)}.")
         return Page(
@@ -114,7 +133,7 @@ class Comparison(Result):
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report import auctions as figures
 
-        bars = [figures.Bar(row.label, *self._reached(row), row.audit.passed) for row in self.rows]
+        bars = [figures.Bar(row.label, *self._reached(row), not row.audit.witnesses) for row in self.rows]
         optimum = next((row.mechanism for row in self.rows if row.design.status in ("optimal", "within_gap")), None)
         learned = [row for row in self.rows if row.design.status in ("trained", "approximate")]
         return figures.gallery(
@@ -131,28 +150,38 @@ class Comparison(Result):
         )
 
     def _best_truthful(self) -> Row | None:
-        return next((row for row in self.rows if row.audit.passed and row.design.status != "approximate"), None)
+        return next((row for row in self.rows if row.truthful), None)
 
     def _notes(self) -> list[str]:
-        audits = [row.audit for row in self.rows]
-        sampled = any(not audit.takings.exact for audit in audits)
-        notes = [
-            f"{self.rules.objective.capitalize()} is {'estimated, ± one standard error' if sampled else 'exact'}. "
-            f"The gap is to the {'optimum' if self.ceiling.attained else 'ceiling'}.",
-            f"Regret is the mean per bidder: {'exact, over' if audits[0].exhaustive else 'a lower bound, from'} "
-            f"{audits[0].scope}.",
-        ]
+        notes = self._bases() if self.rows else []
         for row in self.rows:
             if row.name == "learned":
                 notes.append(f"The best learned mechanism: {row.design.method}.")
-            if row.held_out is not None:
-                notes.append(f"{row.name} earns {amount(row.held_out.revenue, row.held_out.revenue_se)} held out.")
             notes += [f"{row.name}: {note}" for note in row.design.notes]
             notes += [f"{row.name} fails the audit: {witness.describe()}." for witness in row.audit.witnesses[:1]]
         for reason in dict.fromkeys(self.left_out.values()):
             names = ", ".join(name for name, its in self.left_out.items() if its == reason)
             notes.append(f"Left out {names}: {reason}.")
         return notes + ceiling_notes(self.problem, self.ceiling)
+
+    def _bases(self) -> list[str]:
+        """What the table's figures rest on."""
+        estimated = any(not row.audit.takings.exact for row in self.rows)
+        basis = "estimated, ± one standard error" if estimated else "in-sample" if self.problem.sampled else "exact"
+        target = "in-sample " * self.ceiling.in_sample + ("optimum" if self.ceiling.attained else "ceiling")
+        notes = [f"{self.rules.objective.capitalize()} is {basis}. The gap is to the {target}."]
+        if any(row.held_out for row in self.rows):
+            notes.append(
+                "Rows not marked in-sample are fitted to part of the sample and measured on the rest, with no rounding "
+                "to `levels`. So their gaps mix a shortfall with overfitting and chance, and can be negative."
+            )
+        audits = [row.audit for row in self.rows]
+        if all(audit.exhaustive for audit in audits):
+            notes.append(f"Regret is the mean per bidder: exact, over {audits[0].scope}.")
+        else:
+            least = min((audit for audit in audits if not audit.exhaustive), key=lambda audit: audit.regret.profiles)
+            notes.append(f"Regret is the mean per bidder: a lower bound, from at least {least.scope}.")
+        return notes
 
 
 def _usual_solvers(problem: Auction, rules: Rules) -> list[str]:
@@ -169,7 +198,7 @@ def _usual_solvers(problem: Auction, rules: Rules) -> list[str]:
 
 def _regret_text(audit: Audit) -> str:
     if audit.regret.witness is None:
-        return "0" if audit.exhaustive else "none found"
+        return "0" if audit.exhaustive else "inconclusive" if audit.inconclusive else "none found"
     return f"{'' if audit.exhaustive else '≥ '}{audit.regret.mean:.3g}"
 
 
@@ -178,38 +207,65 @@ def compare(
 ) -> Comparison:
     """Run the exact solver, the learners, the baselines and any further `solvers`, and audit each result.
 
-    `time_limit` applies to each solver and to the ceiling separately.
+    `time_limit` is for the whole comparison. Rows share it with the ceiling, and pass on what they leave.
     """
-    began, bounder = perf_counter(), configured(Bounder, options)
-    entrants: dict[str, Solver] = {"exact": Exact.under(bounder, bounder.time_limit or EXACT_SECONDS, bounder.gap)}
-    for label, asked in {**{name: name for name in _usual_solvers(problem, bounder)}, **(solvers or {})}.items():
-        if label != "exact":
-            entrants[label] = named_solver(asked, options) if isinstance(asked, str) else asked
+    began = perf_counter()
+    bounder = configured(Bounder, options)
+    deadline = Deadline(bounder.time_limit)
+    asked = {name: name for name in _usual_solvers(problem, bounder)} | dict(solvers or {})
+    entrants = {
+        name: named_solver(solver, options) if isinstance(solver, str) else solver for name, solver in asked.items()
+    }
+    entrants["exact"] = Exact.under(bounder, bounder.time_limit or patience(problem), bounder.gap)
 
-    designs, left_out = {}, {}
-    for name, solver in entrants.items():
-        started = perf_counter()
-        try:
-            designs[name] = solver.design(problem), perf_counter() - started
-        except (NotApplicableError, TooLargeError) as error:
-            left_out[name] = str(error).split(";")[0]
+    # The quick rows go first, so that a short limit still fills the table. None stands for the ceiling.
+    baselines = [name for name in entrants if name in BASELINES]
+    others = [name for name in entrants if name != "exact" and name not in baselines]
+    order = [*baselines, "exact", None, *others]
+    weights = [*[1.0] * len(baselines), _EXACT_WEIGHT, _CEILING_WEIGHT, *[_LEARNER_WEIGHT] * len(others)]
+    rows: dict[str, Row] = {}
+    left_out = {}
+    for name, turn in deadline.shared_among(order, weights):
+        if name is None:
+            started = perf_counter()
+            exact = rows.get("exact")
+            ceiling = bounder.beyond(problem, exact and exact.design, turn)
+            ceiling_seconds = perf_counter() - started + (exact.seconds if exact else 0.0)
+        elif turn.passed and rows:
+            left_out[name] = NO_TIME
+        else:
+            try:
+                rows[name] = _audited_row(name, entrants[name], problem, bounder, turn)
+            except (NotApplicableError, TooLargeError) as error:
+                left_out[name] = str(error).split(";")[0]
 
-    exact, ceiling_seconds = designs.get("exact", (None, 0.0))
+    ranked = [replace(row, gap=ceiling.gap(getattr(row.audit.takings, bounder.objective))) for row in rows.values()]
+    ranked.sort(key=lambda row: (row.design.status != "optimal", round(row.gap, 9), row.name not in others))
+    return Comparison(problem, bounder, ceiling, ceiling_seconds, tuple(ranked), left_out, perf_counter() - began)
+
+
+def _audited_row(name: str, solver: Solver, problem: Auction, rules: Bounder, turn: Deadline) -> Row:
+    """A row that lacks only its gap."""
     started = perf_counter()
-    ceiling = bounder.beyond(problem, exact, Deadline(bounder.time_limit))
-    ceiling_seconds += perf_counter() - started
-
-    rows = []
-    for name, (design, seconds) in designs.items():
-        # Dominant-strategy regret is cheaper to search for, and is never below Bayesian regret.
-        as_asked = exhaustible(problem) or design.method in ("LP", "MIP")
-        rules = {} if as_asked and (problem.joint is None or exhaustible(problem)) else {"ic": "dsic", "ir": None}
-        auditor = configured(Auditor, options, **rules, thorough=design.status == "approximate", time_limit=None)
-        audit = auditor.audit(problem, design.mechanism)
-        gap = ceiling.gap(getattr(audit.takings, bounder.objective))
-        held_out = (
-            None if design.held_out is None else held_out_takings(design.held_out, design.mechanism, bounder.seed)
-        )
-        rows.append(Row(name, design, audit, seconds, gap, held_out))
-    rows.sort(key=lambda row: (row.design.status != "optimal", round(row.gap, 9)))
-    return Comparison(problem, bounder, ceiling, ceiling_seconds, tuple(rows), left_out, perf_counter() - began)
+    design = designed(within(solver, turn.share(_DESIGN_SHARE)), problem, rules.seed)
+    seconds = perf_counter() - started
+    held_out = None
+    if design.held_out is not None:
+        held_out = held_out_takings(design.held_out, design.mechanism, rules.seed, turn.share(0.6))
+    thorough = design.status == "approximate"
+    auditor = Auditor(ic=rules.ic, ir=rules.ir, seed=rules.seed, thorough=thorough, time_limit=turn.limit())
+    audit = auditor.audit(problem, design.mechanism)
+    # A solver that was configured with other rules makes no claim under these.
+    same_rules = not isinstance(solver, Rules) or (solver.ic, solver.interim) == (rules.ic, rules.interim)
+    if claimed := same_rules and claims_truthfulness(solver, design):
+        require_no_violation(design, audit)
+    return Row(
+        name,
+        design,
+        replace(audit, takings=held_out or audit.takings),
+        seconds,
+        gap=0.0,
+        held_out=held_out,
+        in_sample=problem.sampled and held_out is None,
+        truthful=claimed or (audit.passed and design.status != "approximate"),
+    )

@@ -1,12 +1,18 @@
-"""The solvers that can be named."""
+"""The solvers that can be named, and what `solve` and `compare` ask of any solver."""
+
+from dataclasses import replace
 
 from mechopt.api.choice import Solvers
 from mechopt.api.options import Options, configured
+from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
-from mechopt.formulations.errors import InputError
-from mechopt.solvers.base import Solver
+from mechopt.formulations.errors import InputError, SolverError
+from mechopt.formulations.offloading.table import table_in
+from mechopt.solvers.audit.audit import Audit
+from mechopt.solvers.base import Design, Solver
 from mechopt.solvers.baselines import BASELINES
 from mechopt.solvers.exact.solver import Exact
+from mechopt.solvers.learned.holdout import with_held_out
 from mechopt.solvers.learned.learners import BoostedAffine, Learned, MyersonNet, RochetNet, Tariffs
 from mechopt.solvers.learned.regretnet import RegretNet
 from mechopt.solvers.learned.settings import Training
@@ -38,3 +44,32 @@ def named_solver(word: str, options: Options) -> Solver:
     if rules.objective == "welfare" and issubclass(cls, Training) and not hasattr(cls, "objective"):
         raise InputError(f"{word} learns for revenue only; for welfare use exact, learned or vcg")
     return configured(cls, options)
+
+
+def designed(solver: Solver, problem: Auction, seed: int) -> Design:
+    """The solver's design. On a sample, only the exact solver sees every observation; learners hold out their own."""
+    if isinstance(solver, Exact | Training):
+        design = solver.design(problem)
+    else:
+        design = with_held_out(solver.design, problem, seed)
+        if design.held_out is not None and table_in(design.mechanism) is not None:
+            design = solver.design(problem)  # A table takes no unseen bid, so it can only be judged in-sample.
+    if design.ceiling is None:
+        return design
+    if design.held_out is not None:
+        return replace(design, ceiling=None)
+    unfinished = design.status == "time_limit"
+    return replace(design, ceiling=replace(design.ceiling, cut_short=unfinished, in_sample=problem.sampled))
+
+
+def claims_truthfulness(solver: Solver, design: Design) -> bool:
+    """Whether the design is one of ours that must pass its audit."""
+    return type(solver) in _CLASSES.values() and design.status != "approximate"
+
+
+def require_no_violation(design: Design, audit: Audit) -> None:
+    if audit.witnesses:
+        raise SolverError(
+            f"the mechanism ({design.method}) should be truthful and feasible, but fails our own audit: "
+            f"{audit.witnesses[0].describe()}; try another solver, and please report this"
+        )
