@@ -1,6 +1,7 @@
 """The lowest ceiling that applies to a problem."""
 
 from dataclasses import dataclass, replace
+from math import inf
 
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.rules import Rules
@@ -84,6 +85,8 @@ class Bounder(Rules):
             raise NotApplicableError("a dual field bounds revenue from independent values")
         if problem.items > MAX_FIELD_ITEMS or bids > MAX_FIELD_BIDS:
             raise NotApplicableError("the problem is too large for a dual field")
+        if deadline.passed:
+            return Ceiling(inf, "dual field", cut_short=True)
         from mechopt.solvers.bounds.certify import certify
         from mechopt.solvers.bounds.layout import Layout
         from mechopt.solvers.bounds.tuning import tune

@@ -22,7 +22,7 @@ def tune(layout: Layout, bench: Workbench, samples: int) -> Field:
     """`samples` is how many the certificate will draw, which sets how much a large swirl costs in margin."""
     problem = layout.problem
     bids = len(problem.bidders) * problem.items
-    count = 1 << int(np.clip(np.log2(_POOLED_BIDS * min(bench.effort, 4) * bench.data / bids), 4, 20))
+    count = 1 << int(np.log2(np.clip(_POOLED_BIDS * min(bench.effort, 4) * bench.data / bids, 16, 1 << 20)))
     uniforms = sobol(bids + 1 + layout.sampler.trait_dimensions, count, bench.rng)
     tails, weights = Envelope(layout, None).draw(uniforms[: bids + 1])
     pool = layout.points(tails, uniforms[bids + 1 :], bench.device)

@@ -31,7 +31,7 @@ def held_out_takings(held_out: Auction, mechanism: Mechanism, seed: int, deadlin
     """Revenue and welfare, with errors that are widened as Student's t asks, so that two of them cover about 95%."""
     from scipy.special import ndtri, stdtrit
 
-    rng = np.random.default_rng([seed, 1])
+    rng = np.random.default_rng([seed, 0xE571])
     simulation = _Simulation(held_out, mechanism, rng, deadline)
     whole = {sample: observed(sample) for sample in simulation.bidders}
     shuffler = Shuffler(whole)

@@ -31,7 +31,8 @@ def with_held_out(fit: Callable[[Auction], Design], problem: Auction, seed: int)
                 + f" ({_OBSERVATIONS_PER_BIDDER} for each bidder that it stands for)" * (least > _LEAST_OBSERVATIONS)
                 + "; give more observations, or use --solver exact for the sample's own optimum"
             )
-    training, held_out = split(problem, np.random.default_rng(seed))
+    # A stream of its own: a sample that was simulated from the same seed would otherwise be split by its values.
+    training, held_out = split(problem, np.random.default_rng([seed, 0x5B117]))
     return replace(fit(training), held_out=held_out)
 
 

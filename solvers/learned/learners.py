@@ -86,7 +86,7 @@ class Learned(TruthfulFamily):
         """Every problem has some family or baseline."""
 
     def fit(self, problem: Auction) -> Design:
-        rng = np.random.default_rng([self.seed, 2])
+        rng = np.random.default_rng([self.seed, 0xC405E])
         deadline = Deadline(self.time_limit)
         training, judging = split(problem, rng) if problem.sampled else (problem, problem)
         families = self._families(problem)
