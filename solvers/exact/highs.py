@@ -22,7 +22,11 @@ from mechopt.solvers.threads import solver_threads
 
 FEASIBILITY = 1e-9
 
-_FINISHED = {highspy.HighsModelStatus.kOptimal: True, highspy.HighsModelStatus.kTimeLimit: False}
+_FINISHED = {
+    highspy.HighsModelStatus.kOptimal: True,
+    highspy.HighsModelStatus.kTimeLimit: False,
+    highspy.HighsModelStatus.kSolutionLimit: False,
+}
 # Rare profiles have tiny costs, and are allocated at random unless those stay well above the dual tolerance.
 # Needlessly large costs, though, put that tolerance below the rounding error.
 _SMALLEST_COST, _LARGEST_COST = 1e-2, (1.0, 1e6)
@@ -110,10 +114,11 @@ def _add_rows(highs: Any, rows: Rows) -> None:
 class Session:
     """A program that gains rows between runs. The simplex method resumes from its last basis.
 
-    A MIP is finished at the relative `gap`.
+    A MIP is finished at the relative `gap`, and stopped after `nodes` of branch and bound.
     """
 
-    def __init__(self, program: Program, gap: float = 0.0) -> None:
+    def __init__(self, program: Program, gap: float = 0.0, nodes: int = highspy.kHighsIInf) -> None:
+        self._nodes = nodes
         self.program, self._gap = program, max(gap, 1e-9)
         self._integer = bool(program.integer.any())
         sizes = program.sizes
@@ -168,7 +173,8 @@ class Session:
         scaled = self._scaling.program(self.program)
         self._cost_factor = -largest_cost / (np.abs(scaled.objective).max() or 1.0)
         self._highs = load(scaled, self._cost_factor)
-        set_options(self._highs, **_OPTIONS, mip_rel_gap=self._gap, **({} if self._integer else options))
+        set_options(self._highs, **_OPTIONS, mip_rel_gap=self._gap, mip_max_nodes=self._nodes)
+        set_options(self._highs, **({} if self._integer else options))
 
 
 @contextmanager

@@ -44,6 +44,10 @@ class LazyRows:
             broken.append(self._limits.subset(excess > least))
         return _missing(program, broken), max(gain, worst)
 
+    def remaining(self, program: Program) -> list[Rows]:
+        """Every row of the LP that `program` lacks."""
+        return _missing(program, [self._truthfulness.all_rows(), self._limits])
+
     def overstated(self, program: Program, point: Floats, slack: float = 0.0) -> list[Rows]:
         """Blocks that `program` lacks against the claims of a larger budget that pay at `point`."""
         return _missing(program, self._truthfulness.overstated_rows(point, slack))

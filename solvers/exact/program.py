@@ -1,5 +1,7 @@
 """The optimal mechanism of a finite problem: fold its symmetry, and choose a method for its LP or MIP."""
 
+from functools import cache
+
 import numpy as np
 
 from mechopt.formulations.auction.design_space import DesignSpace, lottery_variable_estimate
@@ -18,8 +20,8 @@ MAX_TABLE_SIZE = 40_000_000
 MAX_TYPES = 50_000
 MAX_SPAN = 1e13
 
-_CUTOFF_SHARE = 1.05
-_CUTOFF_SECONDS = 0.3
+_GRACE_SHARE = 0.05
+_GRACE_SECONDS = 0.3
 # For each entry of the table. Some steps of building take seconds and cannot be stopped, so a hopeless one is not begun.
 _SECONDS_TO_LIST = 5e-8
 _SECONDS_TO_FOLD = 2.5e-7
@@ -55,12 +57,14 @@ def solve_program(problem: Auction, rules: Rules, deadline: Deadline, gap: float
     """The methods stop themselves at the deadline, and have a moment more to check what they then hold."""
     symmetry = plan(problem, rules)
     seconds_to_build = symmetry.table_size * (_SECONDS_TO_FOLD if symmetry.item_orders > 1 else _SECONDS_TO_LIST)
-    if seconds_to_build > deadline.left + _CUTOFF_SECONDS:
+    if seconds_to_build > deadline.left + _GRACE_SECONDS:
         return Unfinished(np.inf, None)
-    cutoff = Deadline(deadline.left * _CUTOFF_SHARE + _CUTOFF_SECONDS)
+    grace = _GRACE_SECONDS + _GRACE_SHARE * deadline.left
+    # It runs from when the deadline is first seen to have passed, since HiGHS can be late with a good answer.
+    cutoff = cache(lambda: Deadline(grace))
 
     def checkpoint() -> None:
-        if cutoff.passed:
+        if deadline.passed and cutoff().passed:
             raise OutOfTimeError
 
     try:

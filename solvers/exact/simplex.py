@@ -19,6 +19,7 @@ from mechopt.solvers.exact.answers import (
     truthful_design,
 )
 from mechopt.solvers.exact.certificate import dual_ceiling
+from mechopt.solvers.exact.disjunction import priced_out
 from mechopt.solvers.exact.highs import FEASIBILITY, Session
 from mechopt.solvers.exact.lazy_rows import LazyRows
 from mechopt.solvers.progress import task
@@ -33,9 +34,12 @@ def optimise(
     """
     search = _Search(space, LazyRows(space, bidder), columns, gap)
     with suppress(OutOfTimeError):
-        if (design := search.solve(deadline)) is not None:
-            return concluded(space, design, search.ceiling, restricted=search.restricted)
-    return Unfinished(search.ceiling, search.incumbent)
+        search.solve(deadline)
+        if search.finished and search.restricted and bidder is None:
+            search.improve(deadline)
+    if search.finished and search.best is not None:
+        return concluded(space, search.best, search.ceiling, restricted=search.restricted)
+    return Unfinished(search.ceiling, search.best)
 
 
 class _Search:
@@ -48,13 +52,13 @@ class _Search:
         self.session = Session(lazy.first_program(columns), gap)
         self.ceiling = np.inf
         self.restricted = False
-        self.incumbent: Design | None = None
+        self.finished = False
+        self.best: Design | None = None
 
-    def solve(self, deadline: Deadline) -> Design | None:
-        """None if time runs out."""
+    def solve(self, deadline: Deadline) -> None:
         space, session = self.space, self.session
         with task("Solving the MIP" if space.rules.deterministic else "Solving the LP") as advance:
-            while True:
+            while not self.finished:
                 space.checkpoint()
                 run = session.run(deadline)
                 bound = run.bound if run.multipliers is None else dual_ceiling(session.program, run.multipliers)
@@ -62,19 +66,30 @@ class _Search:
                 if not self.restricted:
                     self.ceiling = min(self.ceiling, bound)
                 if run.point is None:
-                    return None
+                    return
                 if not run.finished:
-                    self.incumbent = self._checked(run.point)
-                    return None
+                    self.best = self._checked(run.point)
+                    return
                 lacking, _ = self.lazy.violated(session.program, run.point, 2 * FEASIBILITY)
                 if not lacking:
                     lacking = self.lazy.overstated(session.program, run.point)
                     self.restricted |= bool(lacking)
-                if not lacking and (design := self._confirmed(run.point, bound)) is not None:
-                    return design
+                if not lacking:
+                    self.best = self._confirmed(run.point, bound)
+                    self.finished = self.best is not None
                 for rows in lacking:
                     session.add(rows)
                 advance()
+
+    def improve(self, deadline: Deadline) -> None:
+        """Where the rows against overstated budgets cost something, try making some of those claims unaffordable."""
+        assert self.best is not None
+        if is_near(self.space, self.best, self.ceiling, self.gap):
+            return
+        point = priced_out(self.space, self.lazy, self.session.program, deadline)
+        design = None if point is None else self._checked(point)
+        if design is not None and reached(self.space, design) > reached(self.space, self.best):
+            self.best = design
 
     def _checked(self, point: Floats) -> Design | None:
         if not infeasibility(self.session.program, point) <= CONFIRMED:
