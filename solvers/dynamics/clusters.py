@@ -26,6 +26,14 @@ _ROUNDING = 1e-14
 _MOST_CONGESTION = 1e10
 
 
+class UncertifiedInTimeError(SolverError):
+    """The deadline passed first. `shares` are the best so far."""
+
+    def __init__(self, shares: Floats) -> None:
+        super().__init__("no equilibrium was certified in the time; allow more")
+        self.shares = shares
+
+
 def maximise_potential(game: ClusterGame, deadline: Deadline, *, by_cvxpy: bool = False) -> Floats:
     """Get near by our interior-point method or by CVXPY with Clarabel, then solve for the ties exactly.
 
@@ -44,8 +52,9 @@ def maximise_potential(game: ClusterGame, deadline: Deadline, *, by_cvxpy: bool 
             if (its_gap := _relative_gap(terms, cleaner)) <= max(1e-11, 3 * gap):
                 shares, gap = cleaner, its_gap
     if not gap <= CERTIFIED:
-        remedy = "allow more time" if deadline.passed else "try another --solver"
-        raise SolverError(f"no equilibrium was certified: the relative Nash gap is {gap:.2g}; {remedy}")
+        if deadline.passed:
+            raise UncertifiedInTimeError(near / near.sum(axis=1, keepdims=True))
+        raise SolverError(f"no equilibrium was certified: the relative Nash gap is {gap:.2g}; try another --solver")
     return shares
 
 
@@ -199,6 +208,8 @@ def _by_cvxpy(game: ClusterGame, deadline: Deadline) -> Floats:
             model.problem.solve(solver="CLARABEL", time_limit=deadline.left, equilibrate_enable=False, **tolerances)
     except cp.SolverError:
         pass
+    if model.shares.value is None and deadline.passed:
+        raise UncertifiedInTimeError(game.start)
     if model.shares.value is None:
         raise SolverError("Clarabel found no optimum of the potential; try --solver exact")
     return np.asarray(np.maximum(model.shares.value, 1e-100))

@@ -18,10 +18,12 @@ class CycleWatch:
     An orbit is *closed* if it returns through the plane across its path at an anchor with the shares that it
     had there. Anchors move on after doubling numbers of steps, as in Brent's method, so limit cycles are found too.
     An orbit *nears the boundary* if strategies keep coming back from ever deeper below 1e-17.
-    An orbit is *circling* if its best replies keep changing while its Nash gap does not shrink.
+    An orbit is *circling* if its best replies keep changing while its Nash gap does not visibly shrink. That alone is
+    no cycle, since a spiral can be as slow as it likes.
     """
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: Flow, may_close: bool) -> None:
+        self._may_close = may_close
         self._flow, self._steps, self._time, self._anchor_time = flow, 0, 0.0, 0.0
         logs = flow.logs()
         count = len(logs)
@@ -38,10 +40,11 @@ class CycleWatch:
             if isinstance(value, np.ndarray):
                 setattr(self, name, np.asfortranarray(value[rows]))
 
-    def observe(self, logs: Floats, shares: Floats, advantages: Floats, running: Bools) -> Bools:
-        """Take in one step, and say which starts are now known to cycle."""
+    def observe(self, logs: Floats, shares: Floats, advantages: Floats, running: Bools) -> tuple[Bools, Bools]:
+        """Take in one step. Say which starts are seen to cycle, and which have circled for too long to follow."""
         growth = self._flow.field.growth(advantages)
-        cycling = self._closed(shares, running) | self._nears_boundary(logs)
+        cycling = self._closed(shares, running & self._may_close) | self._nears_boundary(logs)
+        endless = np.zeros_like(cycling)
         self._peaks[:, 0] = np.maximum(self._peaks[:, 0], growth.max(axis=(1, 2)))
         self._turns[:, 0] += ((growth > 0) != self._gaining).any(axis=(1, 2))
         self._gaining = growth > 0
@@ -49,11 +52,11 @@ class CycleWatch:
             self._anchor, self._anchor_shares, self._normal, self._anchor_time = logs, shares, growth, self._flow.time
             self._turns[:, 0] *= self._reach > _CHATTER
             self._side[:] = self._reach[:] = self._highest[:] = 0
-            cycling |= self.circling() & (self._steps >= _LONG_ENOUGH)
+            endless = self.circling() & (self._steps >= _LONG_ENOUGH)
             for windows in (self._peaks, self._turns):
                 windows[:, 1:], windows[:, 0] = windows[:, :-1].copy(), 0
         self._steps, self._time = self._steps + 1, self._flow.time
-        return cycling
+        return cycling, endless
 
     def circling(self) -> Bools:
         steady = self._peaks[:, :2].max(axis=1) >= 0.99 * self._peaks[:, 2]

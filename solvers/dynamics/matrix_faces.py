@@ -66,15 +66,30 @@ def _leads(payoffs: Floats, first: Floats) -> Floats:
 
 def _innermost(equations: Floats, outsiders: Floats) -> Floats:
     """The solution whose least share is greatest, with no outsider ahead if that can be had. Zeros if there is none."""
-    from scipy.optimize import linprog
-
-    def with_floor(matrix: Floats) -> Floats:
-        """Each share is a floor that all have in common, plus its own excess."""
-        return np.column_stack([matrix, matrix.sum(axis=1)])
-
-    count, wanted = equations.shape[1], np.eye(len(equations))[0]
+    count = equations.shape[1]
     for behind in (outsiders, outsiders[:0]):
-        best = linprog(-np.eye(count + 1)[-1], with_floor(behind), np.zeros(len(behind)), with_floor(equations), wanted)
-        if best.x is not None and best.x[-1] > 1e-9:
-            return np.asarray(best.x[:-1] + best.x[-1])
+        point = _highest_floor(equations, behind)
+        if point is not None and point[-1] > 1e-9:
+            return np.asarray(point[:-1] + point[-1])
     return np.zeros(count)
+
+
+def _highest_floor(equations: Floats, behind: Floats) -> Floats | None:
+    """Each share is its own excess plus a floor that all have in common, which comes last. None if infeasible."""
+    from scipy.sparse import csr_array
+
+    from mechopt.formulations.models.blocks import Columns, Program, Rows
+    from mechopt.solvers.exact import highs
+
+    matrix = np.vstack([equations, behind])
+    count, width = matrix.shape[0], matrix.shape[1] + 1
+    upper = np.eye(count)[0]
+    lower = np.where(np.arange(count) < len(equations), upper, -np.inf)
+    terms = csr_array(np.column_stack([matrix, matrix.sum(axis=1)]))
+    parts = Columns("part", np.arange(width)[:, None], np.zeros(width), np.ones(width))
+    ties = Rows.between("tie", np.arange(count)[:, None], terms, lower, upper)
+    solver = highs.load(Program("floor", np.eye(width)[-1], (parts,), (ties,)), -1.0)
+    highs.set_options(solver, presolve="off", primal_feasibility_tolerance=1e-10)
+    highs.run(solver)
+    optimal = solver.modelStatusToString(solver.getModelStatus()) == "Optimal"
+    return np.array(solver.getSolution().col_value) if optimal else None

@@ -4,6 +4,7 @@ import numpy as np
 
 from mechopt.formulations.arrays import Bools, Floats
 from mechopt.formulations.populations.game import EvolutionaryGame
+from mechopt.solvers.base import Deadline
 from mechopt.solvers.dynamics.stability import free_shares
 
 _STEP, _EXACT = 1e-6, 1e-12
@@ -12,7 +13,7 @@ _LARGEST_MOVE, _FARTHEST = 2.0, 320.0
 _WIDEST = 1_200
 
 
-def equalise(game: EvolutionaryGame, used: Bools, guesses: Floats) -> Floats:
+def equalise(game: EvolutionaryGame, used: Bools, guesses: Floats, deadline: Deadline | None = None) -> Floats:
     """The rest points with exactly the support `used` that `guesses` (count, populations, strategies) lead to.
 
     The unknowns are log-ratios of shares, so every iterate stays on the face. Least squares takes the shortest
@@ -39,7 +40,7 @@ def equalise(game: EvolutionaryGame, used: Bools, guesses: Floats) -> Floats:
             solved[solved] = (np.abs(residuals[solved]) <= local[:, population]).all(axis=1)
         found.append(ratios[solved])
         ratios, residuals = ratios[~solved], residuals[~solved]
-        if not len(ratios):
+        if not len(ratios) or (deadline is not None and deadline.passed):
             break
         slopes = (residuals_at(ratios[:, None] + _STEP * np.eye(len(strategy))) - residuals[:, None]) / _STEP
         move = -(np.linalg.pinv(slopes.swapaxes(1, 2), rcond=1e-9) @ residuals[..., None])[..., 0]
@@ -57,14 +58,14 @@ def is_equilibrium(game: EvolutionaryGame, shares: Floats) -> bool:
     )
 
 
-def refine(game: EvolutionaryGame, shares: Floats) -> Floats:
+def refine(game: EvolutionaryGame, shares: Floats, deadline: Deadline | None = None) -> Floats:
     """The equilibrium that a converged trajectory is nearing, to rounding, or `shares` if that cannot be had."""
     tying = game.advantages(shares) > -game.slack(1e-5, shares)[:, None]
     for floor in (1e-3, 1e-8, 0.0):
         used = (shares > floor) | ((shares > 0) & (floor < 1e-3) & tying)
         if used.sum() > _WIDEST or not used.any(axis=1).all():
             continue
-        for exact in equalise(game, used, shares[None]):
+        for exact in equalise(game, used, shares[None], deadline):
             if np.abs(exact - shares).max() < 1e-3 and is_equilibrium(game, exact):
                 return np.asarray(exact)
     return shares

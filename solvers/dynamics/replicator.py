@@ -6,7 +6,7 @@ The integrator sees log-shares, and shares are their softmax, so no payoff and n
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from mechopt.formulations.populations.game import EvolutionaryGame, require_game
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.dynamics.cycles import CycleWatch
 from mechopt.solvers.dynamics.flow import Flow, follow
+from mechopt.solvers.dynamics.lingering import sequels
+from mechopt.solvers.dynamics.spirals import spiral
 
 MAX_TRACED = 200_000_000
 
@@ -25,6 +27,9 @@ MAX_TRACED = 200_000_000
 _HORIZON = 1e15
 _LONG_RUN = 4_096
 _SAME_END = 1e-3
+_AT_REST = ["converged", "stuck"]
+# What it means that an orbit keeps circling, by the way that the game's orbits spiral.
+_CIRCLING = {"inward": "not_converged", "outward": "not_converged", "neither": "cycling", "unknown": "undecided"}
 
 
 @dataclass(frozen=True)
@@ -32,10 +37,11 @@ class Evolution:
     """Where each start ended: `shares` is (starts, populations, strategies), and the rest have one entry per start.
 
     | status | meaning |
-    | converged | The Nash gap fell to the tolerance. |
+    | converged | The Nash gap fell to the tolerance, and the path stays. `time` is NaN if it lingered on the way. |
     | stuck | At rest, but a strategy that began at zero would pay more. |
-    | cycling | The orbit closed (`period`), or keeps circling without shrinking (`period` is NaN). |
-    | not_converged | The horizon, the steps or the time ran out. |
+    | cycling | The orbit closed (`period`), nears a cycle of the boundary, or circles in a zero-sum game. |
+    | undecided | It keeps circling, or lingers at rest, and whether it does so for ever cannot be told. |
+    | not_converged | The horizon, the steps or the time ran out, or it spirals too slowly to follow. |
     """
 
     starts: Floats
@@ -48,7 +54,7 @@ class Evolution:
     def attractors(self) -> tuple[Floats, Ints]:
         """The ends that differ by over 0.001 in some share, commonest first, and each start's: -1 if it has none."""
         leader = np.full(len(self.shares), -1)
-        waiting = np.flatnonzero(np.isin(self.status, ["converged", "stuck"]))
+        waiting = np.flatnonzero(np.isin(self.status, _AT_REST))
         while len(waiting):
             same = np.abs(self.shares[waiting] - self.shares[waiting[0]]).max(axis=(1, 2)) <= _SAME_END
             leader[waiting[same]], waiting = waiting[0], waiting[~same]
@@ -78,8 +84,33 @@ class Replicator:
 
     def run(self, game: EvolutionaryGame, starts: Any = None) -> Evolution:
         """Follow each start, by default the game's own, until it reaches an equilibrium, rests or cycles."""
-        begun = _starts(game, starts)
-        count, deadline = len(begun), Deadline(self.time_limit)
+        deadline = Deadline(self.time_limit)
+        ends = self._first_stops(game, _starts(game, starts), deadline)
+        resting = np.flatnonzero(np.isin(ends.status, _AT_REST))
+        for batch in _batches(game, len(resting)):
+            self._follow_on(game, ends, resting[batch], deadline)
+        return ends
+
+    def _follow_on(self, game: EvolutionaryGame, ends: Evolution, rows: Ints, deadline: Deadline) -> None:
+        """Correct those rows of `ends` whose paths only linger where they stopped."""
+
+        def settle(starts: Floats) -> tuple[Floats, Bools]:
+            stops = replace(self, horizon=None)._first_stops(game, starts, deadline)
+            return stops.shares, np.isin(stops.status, _AT_REST)
+
+        sequel = sequels(game, ends.shares[rows], self.tolerance, settle)
+        ends.status[rows[~sequel.decided]] = "undecided"
+        if len(left := rows[sequel.left]):
+            shares = sequel.shares[sequel.left]
+            advantages = game.advantages(shares)
+            gaining = (advantages > game.slack(self.tolerance)[:, None]).any(axis=(1, 2))
+            ends.status[left] = np.where(gaining, "stuck", "converged")
+            ends.shares[left] = shares
+            ends.nash_gap[left] = advantages.max(axis=(1, 2)).clip(min=0)
+            ends.time[left] = np.nan
+
+    def _first_stops(self, game: EvolutionaryGame, begun: Floats, deadline: Deadline) -> Evolution:
+        count = len(begun)
         status, period = np.full(count, "not_converged"), np.full(count, np.nan)
         ends = Evolution(begun, begun.copy(), status, np.zeros(count), np.zeros(count), period)
         for batch in _batches(game, count):
@@ -104,7 +135,9 @@ class Replicator:
         slack = game.slack(self.tolerance)[:, None]
         horizon = self.horizon or _HORIZON / (game.adaptation_rate * game.scale).min()
         flow = Flow(game, ends.starts[rows], horizon, self.accuracy)
-        watch, running = CycleWatch(flow), np.ones(len(rows), dtype=bool)
+        turning = spiral(game)
+        watch = CycleWatch(flow, may_close=turning not in ("inward", "outward"))
+        running = np.ones(len(rows), dtype=bool)
         for step in range(self.max_steps + 1):
             logs = flow.logs()
             shares = flow.field.shares(logs)
@@ -113,12 +146,13 @@ class Replicator:
             if (near := running & ~(gaining & flow.field.present).any(axis=(1, 2))).any():
                 gaining[near] = self._still_gaining(game, shares[near], advantages[near])
             resting = ~(gaining & flow.field.present).any(axis=(1, 2))
-            cycling = watch.observe(logs, shares, advantages, running)
+            cycling, endless = watch.observe(logs, shares, advantages, running)
             last = step == self.max_steps or flow.finished or deadline.passed
-            if (stopping := running & (resting | cycling | last)).any():
-                cases = [~gaining.any(axis=(1, 2)), resting, cycling | watch.circling()]
+            if (stopping := running & (resting | cycling | endless | last)).any():
+                cases = [~gaining.any(axis=(1, 2)), resting, cycling, endless | watch.circling()]
+                statuses = [*_AT_REST, "cycling", _CIRCLING[turning]]
                 stopped = rows[stopping]
-                ends.status[stopped] = np.select(cases, ["converged", "stuck", "cycling"], "not_converged")[stopping]
+                ends.status[stopped] = np.select(cases, statuses, "not_converged")[stopping]
                 ends.shares[stopped], ends.time[stopped] = shares[stopping], flow.time
                 ends.nash_gap[stopped] = advantages[stopping].max(axis=(1, 2)).clip(min=0)
                 ends.period[stopped] = watch.period[stopping]

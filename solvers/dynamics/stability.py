@@ -71,9 +71,12 @@ def classify_each(game: EvolutionaryGame, states: Floats) -> list[RestPoint]:
     population, strategy, reference = free_shares(states, states > 0)
     require_count("the number of shares in use", strategy.shape[1], MAX_DIMENSION, least=0)
     jacobians = _jacobians(game, states, advantages, population, strategy, reference)
-    eigenvalues = np.linalg.eigvals(rates[population, None] * jacobians)
     # Differencing magnifies the rounding in the payoffs.
-    blur = np.take_along_axis(rates * np.maximum(slack, game.slack(ROUNDING) / _STEP / 8), population, axis=1)
+    rounding = game.slack(ROUNDING) / _STEP / 8
+    unrest = np.abs(states * np.where(states > 0, advantages, 0.0)).max(axis=2)
+    errors = np.take_along_axis(rates * np.maximum(slack / 100 + 10 * unrest, rounding), population, axis=1)
+    eigenvalues = _eigenvalues(rates[population, None] * jacobians, errors)
+    blur = np.take_along_axis(rates * np.maximum(slack, rounding), population, axis=1)
     on_face = np.sign(eigenvalues.real) * (np.abs(eigenvalues.real) > blur.min(axis=1, initial=np.inf)[:, None])
     unused = game.available & (states == 0)
     off_face = (np.sign(advantages) * (np.abs(advantages) > slack[..., None]))[unused].reshape(count, -1)
@@ -81,6 +84,36 @@ def classify_each(game: EvolutionaryGame, states: Floats) -> list[RestPoint]:
     gaps, nash = advantages.max(axis=(1, 2)).clip(min=0), (advantages.max(axis=2) - slack).max(axis=1) <= 0
     labels, spectra = map(label, np.hstack([on_face, off_face])), np.sort_complex(np.hstack([eigenvalues, invasions]))
     return list(map(RestPoint, states, game.shown_payoffs(states), gaps.tolist(), nash.tolist(), labels, spectra))
+
+
+def _eigenvalues(jacobians: Floats, errors: Floats) -> NDArray[np.complex128]:
+    """(count, free), with 0 for any part that the `errors` in the Jacobians' rows could account for.
+
+    An error e splits a repeated eigenvalue by as much as its k-th root, so no fixed threshold serves. Each one whose
+    condition number leaves it in doubt is tested by whether the pseudospectrum joins it to zero or the imaginary axis.
+    """
+    if not jacobians.size:
+        return np.zeros(errors.shape, dtype=complex)
+    values, vectors = np.linalg.eig(jacobians)
+    values = values.astype(complex)
+    left_vectors = np.linalg.pinv(vectors, rcond=0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        bounds = jacobians.shape[1] * np.linalg.norm(left_vectors * errors[:, None], axis=2)
+    doubtful = ~(np.abs(values.real) > bounds) | (np.linalg.cond(vectors) > 1e12)[:, None]
+    for point, index in np.argwhere(doubtful & (np.abs(values.real) > errors.min(axis=1, keepdims=True))):
+        value = values[point, index]
+        for nearer in (0j, 1j * value.imag):
+            if _joined(jacobians[point], errors[point], value, nearer):
+                values[point, index] = nearer
+                break
+    return values
+
+
+def _joined(jacobian: Floats, errors: Floats, value: complex, other: complex) -> bool:
+    """Whether points all along the way from `other` to `value` are eigenvalues of the Jacobian, within its errors."""
+    shifts = (other + part * (value - other) for part in (0.382, 0.0, 0.764))
+    shifted = ((jacobian - shift * np.eye(len(errors))) / errors[:, None] for shift in shifts)
+    return all(np.linalg.svd(matrix, compute_uv=False)[-1] <= 1 for matrix in shifted)
 
 
 def _jacobians(

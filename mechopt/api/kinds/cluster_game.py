@@ -30,7 +30,10 @@ def solve(
     assert isinstance(solution, ClusterSolution)
     if problem.owners is None:
         return solution
-    if solution.status in ("cycling", "not_converged"):
+    if solution.status in ("cycling", "not_converged", "undecided", "time_limit"):
+        if time_limit is not None and solution.status != "cycling":
+            notes = (*solution.reached.notes, "The clusters were not sold, as their coverage is not settled.")
+            return replace(solution, reached=replace(solution.reached, notes=notes))
         raise SolverError(f"the clusters were not sold, as their coverage is not settled. {solution.reached.notes[0]}")
 
     from mechopt.api.populations.sale import sell_clusters

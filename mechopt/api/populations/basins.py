@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_STARTS, MAX_START_SHARES = 1_000_000, 100_000_000
+_UNSETTLED = {"cycling": "cycle", "undecided": "are undecided", "not_converged": "had not converged"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +49,7 @@ class Basins(Result):
         parts = [f"{fraction:.1%} reach {shares_text(self.problem, end)}" for end, fraction in ends]
         if len(self.attractors) > 2:
             parts.append(f"{self.fractions[2:].sum():.1%} reach other equilibria")
-        for status, phrase in (("cycling", "cycle"), ("not_converged", "had not converged")):
+        for status, phrase in _UNSETTLED.items():
             if fraction := (self.evolution.status == status).mean():
                 parts.append(f"{fraction:.1%} {phrase}")
         return [f"Of {len(self.reached):,} random starts, {'; '.join(parts)}."]

@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mechopt.api.populations.limits import classified
 from mechopt.api.populations.methods import Reached
 from mechopt.api.populations.wording import MOST_POPULATIONS, MOST_ROWS, left_out, listing, nested, numbers, shares_text
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.populations.game import EvolutionaryGame
 from mechopt.report.page import Page, Result, amount
-from mechopt.solvers.dynamics.stability import RestPoint, RestPoints, classify_each
+from mechopt.solvers.dynamics.stability import RestPoint, RestPoints
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Eigenvalues are given only while they cost a fraction of a second.
-_MOST_FREE_SHARES, _MOST_PAYOFFS = 300, 5_000_000
 _DIED_OUT = 1e-15
 
 
@@ -46,10 +45,9 @@ class GameSolution(Result):
 
     @cached_property
     def point(self) -> RestPoint | None:
-        free = np.count_nonzero(self.shares) - len(self.shares)
-        if self.status != "equilibrium" or free > _MOST_FREE_SHARES or free * self.shares.size > _MOST_PAYOFFS:
+        if self.status != "equilibrium":
             return None
-        return classify_each(self.problem, self.shares[None])[0]
+        return self.reached.point or classified(self.problem, self.shares)
 
     @cached_property
     def payoffs(self) -> Floats:
@@ -79,7 +77,7 @@ class GameSolution(Result):
         answer = {"status": self.status, "method": reached.method, "seconds": self.seconds, "nash_gap": self.nash_gap}
         answer |= {"shares": nested(game, self.shares), "payoffs": nested(game, self.payoffs)}
         answer |= {"mean_payoffs": self.mean_payoffs.tolist(), "time": reached.time, "period": reached.period}
-        answer |= _stability(self.point)
+        answer |= {"limit": reached.limit} | _stability(self.point)
         if listed is not None:
             points = [
                 {"shares": nested(game, point.shares), "nash": point.nash, "nash_gap": point.nash_gap}
