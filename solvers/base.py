@@ -59,7 +59,7 @@ class Design:
     """A mechanism, and what its solver knows of it. `revenue` and `welfare` are given only where exact.
 
     `held_out` is the part of a sampled problem that training never saw. `history` holds training curves.
-    `cut_short` says that the clock cost the training some of its steps.
+    `cut_short` says that the clock cost the fitting some of its steps.
     """
 
     mechanism: Mechanism

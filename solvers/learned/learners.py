@@ -20,6 +20,7 @@ from mechopt.solvers.base import Deadline, Design, Solver, within
 from mechopt.solvers.baselines import BASELINES
 from mechopt.solvers.learned.affine_layout import lots_of
 from mechopt.solvers.learned.holdout import split
+from mechopt.solvers.learned.hurried import fit_baseline
 from mechopt.solvers.learned.refitting import refittable
 from mechopt.solvers.learned.settings import TruthfulFamily
 from mechopt.solvers.offloading.learners import OffloadingAffine, OffloadingFamilies, OffloadingMenus
@@ -97,7 +98,7 @@ class Learned(TruthfulFamily):
                 cut_short = True
                 break
             with suppress(NotApplicableError):
-                candidates[baseline] = within(baseline, turn).design(training)
+                candidates[baseline] = fit_baseline(baseline, turn, training)
         designs = [self.priced(training, design) for design in candidates.values()]
         for family, turn in deadline.share(0.9).shared_among(families):
             if turn.passed:
@@ -109,7 +110,7 @@ class Learned(TruthfulFamily):
         best = designs[choice]
         if problem.sampled and choice < len(candidates) and not deadline.passed:
             # A baseline is quick to fit again, to the observations that chose it as well.
-            best = within(list(candidates)[choice], deadline).design(problem)
+            best = fit_baseline(list(candidates)[choice], deadline, problem)
         cut_short |= any(design.cut_short for design in designs)
         return replace(best, status="trained", revenue=None if problem.sampled else best.revenue, cut_short=cut_short)
 

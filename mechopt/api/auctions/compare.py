@@ -16,7 +16,7 @@ from mechopt.formulations.offloading.problem import Offloading
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.audit.audit import Audit, Auditor
 from mechopt.solvers.audit.tally import Takings
-from mechopt.solvers.base import NO_TIME, Ceiling, Deadline, Design, Solver, within
+from mechopt.solvers.base import NO_TIME, Ceiling, Deadline, Design, Solver
 from mechopt.solvers.baselines import BASELINES
 from mechopt.solvers.bounds.ceiling import Bounder, patience
 from mechopt.solvers.exact.solver import Exact
@@ -247,7 +247,7 @@ def compare(
 def _audited_row(name: str, solver: Solver, problem: Auction, rules: Bounder, turn: Deadline) -> Row:
     """A row that lacks only its gap."""
     started = perf_counter()
-    design = designed(within(solver, turn.share(_DESIGN_SHARE)), problem, rules.seed)
+    design = designed(solver, problem, rules.seed, turn.share(_DESIGN_SHARE))
     seconds = perf_counter() - started
     held_out = None
     if design.held_out is not None:

@@ -119,7 +119,7 @@ def solve(problem: Auction, solver: Solver | str | None = None, **options: Unpac
     seed = options.get("seed", getattr(solver, "seed", 0))
     rules = solver if isinstance(solver, Rules) else configured(Rules, options)
     limit = options.get("time_limit") or getattr(solver, "time_limit", None)
-    design = designed(solver, problem, seed)
+    design = designed(solver, problem, seed, Deadline(limit))
 
     unused = limit and max(limit - (perf_counter() - started), _CLOSING_SHARE * limit + _CLOSING_SECONDS)
     takings, estimated = _takings(problem, design, seed, Deadline(unused))
@@ -173,7 +173,7 @@ def _takings(problem: Auction, design: Design, seed: int, deadline: Deadline) ->
 
 
 def _notes(problem: Auction, design: Design) -> list[str]:
-    notes = ["The time limit cut training short, so more time may find a better mechanism."] * design.cut_short
+    notes = ["The time limit cut the fitting short, so more time may find a better mechanism."] * design.cut_short
     if design.held_out is not None:
         held = design.held_out.smallest_sample
         notes.append(

@@ -1,6 +1,7 @@
 """The solvers that can be named, and what `solve` and `compare` ask of any solver."""
 
 from dataclasses import replace
+from functools import partial
 
 from mechopt.api.choice import Solvers
 from mechopt.api.options import Options, configured
@@ -9,10 +10,11 @@ from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import InputError, SolverError
 from mechopt.formulations.offloading.table import table_in
 from mechopt.solvers.audit.audit import Audit
-from mechopt.solvers.base import Design, Solver
+from mechopt.solvers.base import Deadline, Design, Solver, within
 from mechopt.solvers.baselines import BASELINES
 from mechopt.solvers.exact.solver import Exact
 from mechopt.solvers.learned.holdout import with_held_out
+from mechopt.solvers.learned.hurried import fit_baseline
 from mechopt.solvers.learned.learners import BoostedAffine, Learned, MyersonNet, RochetNet, Tariffs
 from mechopt.solvers.learned.regretnet import RegretNet
 from mechopt.solvers.learned.settings import Training
@@ -46,10 +48,13 @@ def named_solver(word: str, options: Options) -> Solver:
     return configured(cls, options)
 
 
-def designed(solver: Solver, problem: Auction, seed: int) -> Design:
+def designed(solver: Solver, problem: Auction, seed: int, deadline: Deadline) -> Design:
     """The solver's design. On a sample, only the exact solver sees every observation; learners hold out their own."""
+    solver = within(solver, deadline)
     if isinstance(solver, Exact | Training):
         design = solver.design(problem)
+    elif type(solver) in _CLASSES.values():
+        design = with_held_out(partial(fit_baseline, solver, deadline), problem, seed)
     else:
         design = with_held_out(solver.design, problem, seed)
         if design.held_out is not None and table_in(design.mechanism) is not None:
