@@ -67,6 +67,7 @@ class DesignSpace:
         self.problem, self.rules, self.unit = problem, rules, unit
         self.checkpoint = checkpoint
         self.finest_value = finest_value(problem)
+        self.wide = problem.value_scale > WIDE_SPAN * self.finest_value
         self.least_payment = -np.inf if problem.subsidies else 0.0
         self.folding = Folding(problem, symmetry, checkpoint)
         self.values = self.folding.values / unit
@@ -100,7 +101,7 @@ class DesignSpace:
         most = folding.by_cell(lambda t: np.ones(t.values.shape) * problem.open_at(t.tasks))[cells, items]
         shares = Columns("allocation", labels, np.zeros(len(cells)), most, self.rules.deterministic)
         utilities = Columns("utility", folding.places(folding.leading_cells), *self._utility_range())
-        if problem.value_scale > WIDE_SPAN * self.finest_value:
+        if self.wide:
             best = problem.best_value(self.values[folding.leading_cells])
             utilities = replace(utilities, sizes=np.maximum(best, self.finest_value / self.unit))
         return shares, utilities, *self._lotteries

@@ -23,7 +23,10 @@ _ROUNDING = 4 * np.finfo(float).eps
 
 
 class Gains(NamedTuple):
-    """`amounts[k, s]` is what `truths[k]` gains from reporting type s, or 0 if it cannot report that."""
+    """`amounts[k, s]` is what `truths[k]` gains from reporting type s, or 0 if it cannot report that.
+
+    `rounding[k]` is the gain that the precision of floats can explain.
+    """
 
     truths: Ints
     amounts: Floats
@@ -51,9 +54,6 @@ class Misreports:
     def always_open(self, types: Ints, lies: Ints) -> Bools:
         """The misreports that claim no larger budget. The arguments broadcast."""
         return np.asarray((types != lies) & self.block.types.may_report(types, lies))
-
-    def tolerances(self, gains: Gains, precision: float = PRECISION) -> Floats:
-        return np.asarray(precision * self.block.types.finest_values[gains.truths % self.count] + gains.rounding)
 
     def gains(self, allocation: Floats, payments: Floats, *, overstating: bool) -> Iterator[Gains]:
         """From outcomes by cell, a few truths at a time. `overstating` adds the affordable claims of more budget."""

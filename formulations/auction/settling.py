@@ -22,17 +22,28 @@ def settled(
     """The allocation and payments by cell, or None if refunds cannot make them truthful and individually rational."""
     allocation, payments = space.rounded_outcomes(point)
     for group in groups:
-        if space.rules.interim and not _secure_participation(group, allocation, payments, precision):
-            return None
-        if not any(_is_truthful_else_refund(group, allocation, payments, precision) for _ in range(_MOST_ROUNDS)):
+        own = precision * group.block.types.finest_values
+        # A large type's gain can be nothing to itself and much beside the revenue, so the finest scale is tried first.
+        for tolerances in (np.minimum(own, precision * space.finest_value), own) if space.wide else (own,):
+            refunded = payments.copy()
+            if _settle(group, allocation, refunded, tolerances):
+                payments = refunded
+                break
+        else:
             return None
     return allocation, payments
 
 
-def _secure_participation(group: Misreports, allocation: Floats, payments: Floats, precision: float) -> bool:
+def _settle(group: Misreports, allocation: Floats, payments: Floats, tolerances: Floats) -> bool:
+    """Lower `payments` in place. Says whether no type then gains more than its tolerance."""
+    if group.space.rules.interim and not _secure_participation(group, allocation, payments, tolerances):
+        return False
+    return any(_is_truthful_else_refund(group, allocation, payments, tolerances) for _ in range(_MOST_ROUNDS))
+
+
+def _secure_participation(group: Misreports, allocation: Floats, payments: Floats, tolerances: Floats) -> bool:
     cells = group.block.cells
     worth = (allocation[cells] * group.space.folding.values[cells]).sum(1)
-    tolerances = precision * group.block.types.finest_values
 
     def losses() -> Floats:
         return np.asarray((group.beliefs * (payments[cells] - worth).reshape(-1, group.count)).sum(0))
@@ -42,11 +53,11 @@ def _secure_participation(group: Misreports, allocation: Floats, payments: Float
     return bool((losses() <= tolerances + 1e-15 * np.abs(payments[cells]).reshape(-1, group.count).max(0)).all())
 
 
-def _is_truthful_else_refund(group: Misreports, allocation: Floats, payments: Floats, precision: float) -> bool:
+def _is_truthful_else_refund(group: Misreports, allocation: Floats, payments: Floats, tolerances: Floats) -> bool:
     refunds = np.zeros(group.count * (1 if group.bayesian else group.block.contexts))
     for gains in group.gains(allocation, payments, overstating=True):
         best = gains.amounts.max(1)
-        refunds[gains.truths] = np.where(best <= group.tolerances(gains, precision), 0.0, best)
+        refunds[gains.truths] = np.where(best <= tolerances[gains.truths % group.count] + gains.rounding, 0.0, best)
     if not refunds.any():
         return True
     if group.bayesian:

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from mechopt.formulations.auction.design_space import DesignSpace, lottery_variable_estimate
+from mechopt.formulations.auction.design_space import DesignSpace, finest_value, lottery_variable_estimate
 from mechopt.formulations.auction.folding import Symmetry
 from mechopt.formulations.auction.problem import Auction, readable_count
 from mechopt.formulations.auction.rules import Rules
@@ -19,6 +19,7 @@ MAX_MIP_VARIABLES = 100_000
 MAX_TABLE_SIZE = 40_000_000
 MAX_TYPES = 50_000
 MAX_SPAN = 1e13
+MAX_MIP_SPAN = 1e11
 
 _GRACE_SHARE = 0.05
 _GRACE_SECONDS = 0.3
@@ -43,7 +44,7 @@ def plan(problem: Auction, rules: Rules) -> Symmetry:
         elif (count := symmetry.least_variable_count + lottery_variable_estimate(problem, rules, symmetry)) > limit:
             excess = f"{count:,} variables (limit {limit:,})"
         else:
-            _require_payable(problem)
+            _require_resolvable(problem, rules)
             return symmetry
     else:
         excess = f"over {MAX_TYPES:,} types for one bidder"
@@ -76,8 +77,13 @@ def solve_program(problem: Auction, rules: Rules, deadline: Deadline, gap: float
         return Unfinished(np.inf, None)
 
 
-def _require_payable(problem: Auction) -> None:
-    """One payment covers all of a bidder's items, and a float holds about 16 digits of it."""
+def _require_resolvable(problem: Auction, rules: Rules) -> None:
+    """A float holds about 16 digits, and nothing checks a MIP's bound as the duals do an LP's."""
+    if rules.deterministic and problem.value_scale > MAX_MIP_SPAN * finest_value(problem):
+        raise NotApplicableError(
+            f"the highest value is over {MAX_MIP_SPAN:g} times the lowest, which a MIP cannot resolve; "
+            "allow lotteries, or round the small values to 0"
+        )
     for bidder in problem.distinct_bidders if problem.items > 1 and not problem.unit_demand else ():
         types = bidder.types
         if (types.values.sum(1) > MAX_SPAN * types.finest_values).any():
