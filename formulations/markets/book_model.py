@@ -32,11 +32,14 @@ class BookModel:
 
         return to_pyomo(self.program, "order_book")
 
-    def fills(self) -> Floats:
-        """What each order trades, in the book's units, once `model` has been solved."""
+    def fills(self, *, unfinished: bool = False) -> Floats:
+        """What each order trades, in the book's units, once `model` has been solved.
+
+        A solution that is seen to be short of the optimum is refused, unless it may be `unfinished`.
+        """
         from mechopt.formulations.models.pyomo_view import solved_point
 
-        return self._book.fills(solved_point(self.model, self.program), self.lot)
+        return self._book.fills(solved_point(self.model, self.program, unfinished=unfinished), self.lot)
 
 
 def _unit(numbers: Floats) -> float:

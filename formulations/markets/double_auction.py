@@ -16,7 +16,7 @@ from mechopt.formulations.problem import Problem
 from mechopt.formulations.words import counted
 
 MAX_PAIRS = 25_000_000
-MAX_TRADERS = 250_000
+MAX_TRADERS = 100_000
 MAX_OWN_PAIRS = 1_000_000
 
 
@@ -176,10 +176,13 @@ class DoubleAuction(Problem):
 
 
 def _where_open(open_pairs: Bools, bounds: Floats) -> Floats:
-    """Read-only bounds for each pair, and 0 for a closed one. If none is closed, they take no memory."""
-    return np.broadcast_to(
-        np.array(bounds) if open_pairs.all() else np.where(open_pairs, bounds, 0.0), open_pairs.shape
-    )
+    """Read-only bounds for each pair, and 0 for a closed one, stored by seller. If none is closed they take no room."""
+    if open_pairs.all():
+        return np.broadcast_to(np.array(bounds), open_pairs.shape)
+    bounded = np.zeros(open_pairs.shape, order="F")
+    np.copyto(bounded, bounds, where=np.asfortranarray(open_pairs))
+    bounded.flags.writeable = False
+    return bounded
 
 
 def require_pairs(buyers: int, sellers: int, limit: int = MAX_PAIRS) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import InputError, TooLargeError
 from mechopt.formulations.markets.double_auction import DoubleAuction
+from mechopt.formulations.models.stopping import stopped_early
 
 MAX_MODEL_PAIRS = 100_000
 
@@ -58,15 +59,16 @@ class WelfareModel:
         found = np.where(found >= upper - _AT_BOUND * self.scale, upper, found)
         return np.where(found <= lower + _AT_BOUND * self.scale, lower, found)
 
-    def prices(self) -> tuple[Floats, Floats, Floats]:
+    def prices(self, *, unfinished: bool = False) -> tuple[Floats, Floats, Floats]:
         """From the duals of a solved model: buyers' and sellers' unit prices, and the price of each capacity.
 
         Where floors or caps exactly fill a capacity, many duals fit. The least is what one more unit is worth.
+        A solution that is seen to be short of the optimum is refused, unless it may be `unfinished`.
         """
         if self._rows["clearing"].dual_value is None:
             raise InputError("the model has no solution loaded; solve it first")
-        if not self.finished():
-            raise InputError("the solver stopped short of the optimum, so its duals are not prices; let it finish")
+        if not unfinished and not self.finished():
+            raise stopped_early("its quantities and duals do not agree")
         duals = {name: self.money * np.asarray(row.dual_value) for name, row in self._rows.items()}
         paid = duals["clearing"] / self.scale
         floor_prices = duals["floor"] / self.scale

@@ -21,6 +21,7 @@ MAX_CONIC_PAIRS = 1_000_000
 MarketSolver = Exact | Conic | Iterative
 
 _CONIC_PART, _PART = 10_000, 1 << 16
+_FLOOR_SECONDS = 7e-8  # To price and audit one pair at its floor.
 _SUMMED = ("welfare", "buyer_payments", "buyer_surpluses", "broker_surplus")
 _LARGEST = ("max_ir_violation", "max_limit_violation")
 
@@ -38,9 +39,11 @@ def clear(market: DoubleAuction, solver: MarketSolver) -> tuple[Trade, Accounts]
         return _audited(market, solver.clear(market))
     deadline = Deadline(solver.time_limit)
     whole = _Whole(market)
+    closing_time = _FLOOR_SECONDS * market.shape[0] * bool(market.limits.lower.any())
     for sellers, part in market.parts(part_size):
         whole.add(sellers, *_audited(part, replace(solver, time_limit=deadline.limit()).clear(part)))
-        if deadline.passed and sellers.stop < market.shape[1]:
+        unreached = market.shape[1] - sellers.stop
+        if unreached > 0 and deadline.left <= unreached * closing_time:
             whole.leave_at_floors(sellers.stop)
             break
     return whole.trade(), whole.accounts()
