@@ -243,14 +243,17 @@ def run(
     round_down: Annotated[bool, Option("--round-down", help="Lower bids to declared types. Not truthful.")] = False,
     decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark, if the file leaves doubt.")] = None,
     encoding: Annotated[str, Option(help="The file's text encoding.")] = "utf-8",
+    sheet: Annotated[str | None, Option(help="The workbook's sheet, if several would do.")] = None,
+    summaries: Annotated[Literal["skip", "data"] | None, Option(help="Skip rows of totals, or read them.")] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Say who gets what and who pays what, for a table of bids."""
     from mechopt.api.run import run_on_file
 
+    table_settings = {"decimal": decimal, "encoding": encoding, "sheet": sheet, "summaries": summaries}
     with reserved_for_output(out):
-        clearing = run_on_file(mo.load_mechanism(mechanism), bids, round_down, seed, decimal, encoding)
+        clearing = run_on_file(mo.load_mechanism(mechanism), bids, round_down, seed, **table_settings)
     if out is not None:
         with replacing(out) as draft:
             draft.write_text(clearing.to_csv(), encoding="utf-8")

@@ -25,6 +25,8 @@ from mechopt.solvers.base import Deadline, Design, Solver
 from mechopt.solvers.offloading.evolution import Tournament
 from mechopt.solvers.offloading.families import Family
 
+_BUNDLE_VALUES = 1 << 22
+
 
 @dataclass(frozen=True)
 class SecondPrice:
@@ -71,9 +73,10 @@ class GrandBundle:
         require_separate_items(problem)
         if problem.items == 1:
             raise NotApplicableError("there is only one item")
-        totals = {
-            bidder: _bundle_prior(problem.alone(problem.bidders.index(bidder))) for bidder in problem.distinct_bidders
-        }
+        affordable = _BUNDLE_VALUES / (problem.items * len(problem.distinct_bidders))
+        draws = 1 << int(np.clip(np.log2(affordable), 6, 16))
+        positions = {bidder: position for position, bidder in enumerate(problem.bidders)}
+        totals = {bidder: _bundle_prior(problem.alone(position), draws) for bidder, position in positions.items()}
         priors: list[Prior] = [totals[bidder] for bidder in problem.bidders]
         return _myerson(problem, "grand bundle", [priors], problem.costs.sum(keepdims=True), exact=False)
 
@@ -111,11 +114,13 @@ class PostedPrice:
         if isinstance(problem, Offloading):
             tournament = Tournament(problem, "revenue", seed=0, effort=1.0, deadline=Deadline(self.time_limit))
             return Design(tournament.best_level(Family(auction=False, styles=("whole",))), "baseline", "posted prices")
+        columns: dict[tuple[object, ...], Floats] = {}
         prices = np.empty(problem.shape)
-        for item, worth_unsold in enumerate(problem.costs):
-            for position, bidder in reversed(list(enumerate(problem.bidders))):
-                prices[position, item], gain = _best_offer(bidder, item, worth_unsold)
-                worth_unsold += gain
+        for item, cost in enumerate(problem.costs):
+            traits = (cost, *(bidder.marginals[item] for bidder in problem.distinct_bidders))
+            if traits not in columns:
+                columns[traits] = _prices_in_turn(problem, item)
+            prices[:, item] = columns[traits]
         return Design(PostedPrices(*problem.shape, prices, problem.private_budgets), "baseline", "posted prices")
 
 
@@ -128,6 +133,15 @@ BASELINES: dict[str, Solver] = {
     "vcg": VCG(),
     "posted-price": PostedPrice(),
 }
+
+
+def _prices_in_turn(problem: Auction, item: int) -> Floats:
+    prices = np.empty(len(problem.bidders))
+    worth_unsold = problem.costs[item]
+    for position, bidder in reversed(list(enumerate(problem.bidders))):
+        prices[position], gain = _best_offer(bidder, item, worth_unsold)
+        worth_unsold += gain
+    return prices
 
 
 def _best_offer(bidder: TypePrior, item: int, worth_unsold: float) -> tuple[float, float]:
@@ -175,15 +189,15 @@ def _myerson(problem: Auction, method: str, lots: list[list[Prior]], costs: Floa
     return Design(mechanism, "baseline", method, revenue=revenue)
 
 
-def _bundle_prior(alone: Auction) -> Finite:
+def _bundle_prior(alone: Auction, draws: int) -> Finite:
     """The prior of a bidder's total value: exact if its types are few, and otherwise binned from a sample."""
     values = TypePrior(alone.bidders[0].factors, None)
-    if (values.type_count or np.inf) <= 1 << 18:
+    if (values.type_count or np.inf) <= 4 * draws:
         totals, weights = values.types.values.sum(1), values.types.probabilities
     else:
-        sample = Sampler(alone).even(1 << 16, np.random.default_rng(0))
+        sample = Sampler(alone).even(draws, np.random.default_rng(0))
         totals, weights = sample.values.sum((1, 2)), sample.weights
-        edges = np.unique(np.sort(totals)[::64])
+        edges = np.unique(np.sort(totals)[:: max(1, draws >> 10)])
         totals = edges[np.searchsorted(edges, totals, side="right") - 1]
     # The same total, summed in another order, must not fall below its step.
     return Finite(totals * (1 - 1e-14), weights=weights)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mechopt.files.bids import BidSheet, read_bids
 from mechopt.files.disk import one_line_errors
-from mechopt.files.tables import DecimalMark, csv_text
+from mechopt.files.tables import csv_text
 from mechopt.formulations.errors import located, printable, require_count
 from mechopt.formulations.mechanisms.base import Draw, Mechanism
 from mechopt.formulations.mechanisms.lottery import SLACK
@@ -49,12 +49,11 @@ class Clearing:
 
 
 @one_line_errors()
-def run_on_file(
-    mechanism: Mechanism, path: Path, round_down: bool, seed: int, decimal: DecimalMark | None, encoding: str
-) -> Clearing:
+def run_on_file(mechanism: Mechanism, path: Path, round_down: bool, seed: int, **table_settings: Any) -> Clearing:
     require_count("seed", seed, least=0)
     offloads = hasattr(mechanism, "capacity_ghz")  # Importing that class would load SciPy for every auction.
-    sheet, notes = read_bids(path, mechanism.bidders, mechanism.items, decimal, encoding, tasks=offloads), []
+    sheet = read_bids(path, mechanism.bidders, mechanism.items, tasks=offloads, **table_settings)
+    notes = []
     if mechanism.items > 1:
         what = "Executors, with the base station last," if offloads else "Items"
         notes.append(f"{what} were read in this order: {printable(', '.join(sheet.item_names))}.")

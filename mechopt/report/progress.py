@@ -3,8 +3,11 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Timer
 
 from mechopt.solvers.progress import Advance, listening
+
+_SILENT_SECONDS = 5.0
 
 
 @contextmanager
@@ -38,13 +41,22 @@ def _bars() -> Iterator[None]:
 def _log() -> Iterator[None]:
     named = set()
 
+    def name(description: str) -> None:
+        if description not in named:
+            named.add(description)
+            sys.stderr.write(f"{description} ...\n")
+
     @contextmanager
     def log(description: str, total: int | None) -> Iterator[Advance]:
         # Short tasks stay silent, so that an error is the only line that a failed run prints.
-        if (total or 0) > 100 and description not in named:
-            named.add(description)
-            sys.stderr.write(f"{description} ...\n")
-        yield lambda: None
+        if (total or 0) > 100:
+            name(description)
+        timer = Timer(_SILENT_SECONDS, name, [description])
+        timer.start()
+        try:
+            yield lambda: None
+        finally:
+            timer.cancel()
 
     with listening(log):
         yield

@@ -101,7 +101,7 @@ def test_run_draws_a_seeded_assignment_that_fits(cli, problem_file):
         assert (np.array(run["payments"]) <= [0.3, 0.4, 0.25]).all()
     _, table, notes = cli("run", "edge.safetensors", "round.csv")
     assert pd.read_csv(io.StringIO(table))["bidder"].tolist() == ["ann", "bob", "cy"]
-    assert "win or lose" in notes
+    assert "charged by the value drawn" in notes
     Path("round.csv").write_text(ROUND.replace("task_mb", "size"))
     status, _, error = cli("run", "edge.safetensors", "round.csv")
     assert (status, "task_mb" in error) == (2, True)
