@@ -14,8 +14,6 @@ import mechopt as mo
 from benchmarks.table import Entry
 from mechopt.formulations.auction.sampling import Sampler
 from mechopt.formulations.mechanisms.neural import network_outcome
-from mechopt.solvers.audit.dominant import DominantSearch
-from mechopt.solvers.audit.oracle import Oracle
 
 PROFILES, STARTS, STEPS = 4, 1_000, 2_000
 ENTRY = Entry("Audit", f"2x3 RegretNet, {PROFILES} profiles, one thread")
@@ -49,7 +47,7 @@ def one_thread():
 
 
 def ours(problem, network, profiles):
-    return DominantSearch(Oracle(problem, network), np.random.default_rng(0), 1e-5).search(profiles)[0]
+    return np.array(mo.verify(problem, network, profiles=profiles.values, ceiling=False).regret)
 
 
 def customary(problem, network, profiles):

@@ -114,18 +114,18 @@ def _edges(levels: Floats, *, starts_bins: bool) -> Floats:
 
 def _regrets(regrets: dict[str, Regret]) -> Figure:
     figure = captioned(
-        "Each dot is one bidder at one profile, with the gain from its best lie found.", 5 * len(regrets), 3.8
+        "Each dot is one bidder at one profile, with the gain from its best misreport found.", 5 * len(regrets), 3.8
     )
     for axes, (name, regret) in zip(figure.subplots(1, len(regrets), squeeze=False)[0], regrets.items(), strict=True):
         order = np.argsort(regret.gains)
         values, gains = regret.values[order], np.maximum(regret.gains[order], 0)
         if values.shape[1] == 2:
             dots = axes.scatter(*values.T, c=gains, s=12 if len(np.unique(values)) > 60 else 90, cmap="magma_r", vmin=0)
-            figure.colorbar(dots, ax=axes, label="gain from lying")
+            figure.colorbar(dots, ax=axes, label="gain from misreporting")
             axes.set(xlabel="value of item 0", ylabel="value of item 1")
         else:
             axes.scatter(values.sum(1), gains, s=8, color=RED, alpha=0.5, linewidths=0)
-            axes.set(xlabel="the bidder's total value", ylabel="gain from lying")
+            axes.set(xlabel="the bidder's total value", ylabel="gain from misreporting")
         axes.set_title(name[:40])
     return figure
 

@@ -1,49 +1,88 @@
 """The audit: revenue, regret and broken rules, exhaustively where the problem allows and by search elsewhere."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from mechopt.formulations.auction.problem import Auction
+from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles
 from mechopt.formulations.auction.rules import Incentives, Participation, Rules
+from mechopt.formulations.auction.sampling import Profiles, Sampler
 from mechopt.formulations.errors import require_count, require_positive
-from mechopt.solvers.audit.dominant import MAX_SEARCHED_BIDDERS, DominantSearch
+from mechopt.solvers.audit.coverage import Coverage
 from mechopt.solvers.audit.exhaustive import OutcomeTable, exhaustible
-from mechopt.solvers.audit.interim import InterimAudit
 from mechopt.solvers.audit.oracle import Oracle
+from mechopt.solvers.audit.outside import BidRange, check_bid_range, outside_range
+from mechopt.solvers.audit.ranges import ReportRange
 from mechopt.solvers.audit.regret import Regret
-from mechopt.solvers.audit.tally import Takings, Tally, Violation
+from mechopt.solvers.audit.searched import Searcher
+from mechopt.solvers.audit.survey import FIRST_PROFILES
+from mechopt.solvers.audit.tally import MAX_LISTED_BIDS, Takings, Tally, Violation
+from mechopt.solvers.audit.tolerance import Tolerance
 from mechopt.solvers.audit.witness import Fault, Witness
 from mechopt.solvers.base import Deadline
 
-_THOROUGH_BIDS, _QUICK_BIDS = 1.6e8, 4e6
+MAX_PROFILES = 1_000_000
+
+_USUAL_PROFILES = 4096
+_USUAL_PROFILES_WITH_GRADIENTS = 1024
+_SAMPLED_BIDS = 1 << 22
+_OUTSIDE_EFFORT = 0.15
 
 
 @dataclass(frozen=True)
 class Audit:
-    """`exhaustive` means that every profile and every declared lie was tried. Otherwise all are lower bounds."""
+    """`regret` is for reports within the prior's range, and `outside` for the others.
+
+    If the audit is `exhaustive`, every profile and every declared misreport was tried. Gains and breaches from a
+    search, which those `outside` always are, are lower bounds.
+    """
 
     takings: Takings
     regret: Regret
+    outside: Violation
     violations: dict[Fault, Violation]
-    exhaustive: bool
-    tolerance: float
-    scope: str
+    tolerances: Tolerance
+    coverage: Coverage
+
+    @property
+    def exhaustive(self) -> bool:
+        return self.coverage.exhaustive
+
+    @property
+    def scope(self) -> str:
+        return self.coverage.describe()
+
+    @property
+    def tolerance(self) -> float:
+        """The least tolerance at any profile."""
+        return self.tolerances.least
 
     @property
     def witnesses(self) -> list[Witness]:
-        """The worst case of each rule that is broken by more than the tolerance."""
-        candidates = (self.regret.witness, *(violation.witness for violation in self.violations.values()))
-        return [witness for witness in candidates if witness is not None]
+        """The worst case of each rule that is broken by more than the tolerance.
+
+        A misreport outside the prior's range is left out if one within it gains about as much.
+        """
+        findings: list[Regret | Violation] = [self.regret, *self.violations.values()]
+        if self.regret.witness is None or self.outside.worst > 1.01 * self.regret.worst:
+            findings.append(self.outside)
+        return [finding.witness for finding in findings if finding.witness is not None]
 
     @property
-    def passed(self) -> bool:
-        return not self.witnesses
+    def violated(self) -> bool:
+        return bool(self.witnesses)
 
     @property
     def inconclusive(self) -> bool:
-        return False
+        """No violation was found, but too little was searched for that to be a pass."""
+        return not self.violated and self.coverage.shortfall is not None
+
+    @property
+    def passed(self) -> bool:
+        return not self.violated and not self.inconclusive
 
     def figures(self) -> dict[str, Any]:
         """The findings as one flat record."""
@@ -57,21 +96,32 @@ class Audit:
             "regret_se": regret.se,
             "tail_regret": regret.tail,
             "max_regret": regret.worst,
+            "max_regret_outside": self.outside.worst,
             "regret_rate": regret.rate,
             "strategic_revenue": takings.revenue + regret.revenue_change,
             "strategic_revenue_se": float(np.hypot(takings.revenue_se, regret.revenue_change_se)),
         }
+        if self.coverage.given:  # Revenue is over the prior, and its change over other profiles.
+            record |= {"strategic_revenue": None, "strategic_revenue_se": None}
         for fault, violation in self.violations.items():
             name = "ir" if fault == "participation" else fault
             record |= {f"max_{name}_violation": violation.worst, f"{name}_violation_rate": violation.rate}
-        return record | {"exhaustive": self.exhaustive, "passed": self.passed, "tolerance": self.tolerance}
+        return record | {
+            "exhaustive": self.exhaustive,
+            "profiles": regret.profiles,
+            "hidden_share": None if self.violated else self.coverage.hidden_share,
+            "passed": self.passed,
+            "inconclusive": self.inconclusive,
+            "tolerance": self.tolerance,
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Auditor:
-    """`tolerance` is in the problem's units. By default it is 1e-6 of a high value, or 1e-5 in single precision.
+    """`tolerance` is in the problem's units. By default it follows the stakes and the mechanism's precision.
 
-    A search that is not `thorough` tries a fortieth as many lies. `time_limit` (seconds) cuts a search short.
+    `profiles` are those to search, or how many to draw. `bid_range` is the lowest and highest bid that the platform
+    accepts. A search that is not `thorough` makes a sixtieth of the calls. `time_limit` (seconds) cuts all work short.
     """
 
     ic: Incentives = "dsic"
@@ -80,6 +130,8 @@ class Auditor:
     seed: int = 0
     thorough: bool = True
     time_limit: float | None = None
+    profiles: int | Profiles | None = None
+    bid_range: BidRange | None = None
 
     def __post_init__(self) -> None:
         require_positive("tolerance", self.tolerance or None)
@@ -93,44 +145,127 @@ class Auditor:
         return tally.takings()
 
     def audit(self, problem: Auction, mechanism: Any) -> Audit:
-        rules, deadline, rng = Rules(ic=self.ic, ir=self.ir), Deadline(self.time_limit), self._rng()
-        oracle = Oracle(problem, mechanism)
-        rounding = 1e-6 if oracle.precision < 1e-9 else 1e-5
-        tolerance = rounding * problem.value_scale if self.tolerance is None else self.tolerance
-        tolerances: dict[Fault, float] = dict.fromkeys(("participation", "budget", "subsidy"), tolerance)
-        tolerances["supply"] = rounding
-        if rules.interim:
-            del tolerances["participation"]
-        tally = Tally(oracle, tolerances)
+        deadline = Deadline(self.time_limit)
+        self._check_settings(problem)
+        oracle = Oracle(problem, mechanism, probe_seconds=max(0.05 * deadline.left, 0.2))
+        tolerance = Tolerance.of(problem, oracle.precision, self.tolerance)
+        searcher = Searcher(oracle, tolerance, self._rng(), self.thorough, bayesian=self.ic == "bic")
+        inside = ReportRange.of_prior(problem, np.inf if self.bid_range is None else self.bid_range[1])
 
-        if exhaustive := exhaustible(problem):
-            table = OutcomeTable(tally)
-            regret = table.regret(tolerance, bayesian=self.ic == "bic")
-            interim = table.interim_participation(tolerance) if rules.interim else None
-            scope = f"all {regret.profiles:,} profiles, with lies over the declared types"
+        audit = self._exhaustively(searcher, deadline.share(0.7))
+        if audit is None:
+            profiles = self._profiles_to_search(searcher)
+            audit = self._by_search(searcher, inside, profiles, deadline)
         else:
-            tally.add_prior(rng, deadline.share(0.25))
-            interim = InterimAudit(oracle, rng, tolerance).participation() if rules.interim else None
-            budget = _THOROUGH_BIDS if self.thorough else _QUICK_BIDS
-            if self.ic == "bic":
-                regret = InterimAudit(oracle, rng, tolerance).regret(budget, deadline)
-            else:
-                regret = DominantSearch(oracle, rng, tolerance).regret(budget, deadline, scout=self.thorough)
-            scope = _search_scope(problem, regret, tally.takings(), oracle)
-        violations = tally.violations()
-        if interim is not None:
-            violations["participation"] = interim
-        return Audit(tally.takings(), regret, violations, exhaustive, tolerance, scope)
+            profiles = _some_listed_profiles(problem, searcher.rng)
+        return self._with_outside(audit, searcher, inside, profiles[:FIRST_PROFILES], deadline)
+
+    @property
+    def _interim(self) -> bool:
+        return Rules(ic=self.ic, ir=self.ir).interim
 
     def _rng(self) -> np.random.Generator:
         # A stream of its own, so that the audit never meets the samples that trained a mechanism with the same seed.
         return np.random.default_rng([self.seed, 0xA0D17])
 
+    def _check_settings(self, problem: Auction) -> None:
+        Rules(ic=self.ic, ir=self.ir)
+        if self.bid_range is not None:
+            check_bid_range(problem, self.bid_range)
+        if self.profiles is not None:
+            count = len(self.profiles) if isinstance(self.profiles, Profiles) else self.profiles
+            require_count("the number of profiles", count, min(MAX_PROFILES, MAX_LISTED_BIDS // prod(problem.shape)))
 
-def _search_scope(problem: Auction, regret: Regret, takings: Takings, oracle: Oracle) -> str:
-    lies = "the declared types" if problem.finite else "the prior's range"
-    some = f" for {MAX_SEARCHED_BIDDERS} of the bidders" if len(problem.bidders) > MAX_SEARCHED_BIDDERS else ""
-    return (
-        f"a search{' with gradients' if oracle.differentiable else ''} of {regret.profiles:,} sampled profiles{some}, "
-        f"with lies over {lies}; the other rules on {takings.profiles:,} profiles"
-    )
+    def _exhaustively(self, searcher: Searcher, deadline: Deadline) -> Audit | None:
+        """None if the problem is too large, the mechanism too slow, or only some profiles are wanted."""
+        problem = searcher.oracle.problem
+        if not exhaustible(problem) or isinstance(self.profiles, Profiles):
+            return None
+        if self.profiles is not None and self.profiles < (problem.profile_count or 0):
+            return None
+        with searcher.oracle.pacer.until(deadline):
+            tally = Tally(searcher.oracle, searcher.tolerance)
+            table = OutcomeTable(tally, searcher.tolerance)
+            regret = table.regret(bayesian=searcher.bayesian)
+            violations = tally.violations()
+            if self._interim:
+                violations["participation"] = table.interim_participation()
+            coverage = Coverage(problem, exhaustive=True, profiles=regret.profiles, rule_profiles=regret.profiles)
+            return Audit(tally.takings(), regret, Violation(), violations, searcher.tolerance, coverage)
+        return None
+
+    def _profiles_to_search(self, searcher: Searcher) -> Profiles:
+        if isinstance(self.profiles, Profiles):
+            return self.profiles
+        problem = searcher.oracle.problem
+        usual = _USUAL_PROFILES_WITH_GRADIENTS if searcher.oracle.differentiable else _USUAL_PROFILES
+        count = self.profiles or int(np.clip(_SAMPLED_BIDS // prod(problem.shape), FIRST_PROFILES, usual))
+        if self.profiles is None and not self.thorough:
+            count = int(np.clip(searcher.calls / 32, 2, count))
+        return Sampler(problem).even(1 << (int(count) - 1).bit_length(), searcher.rng, tilted=False)[:count]
+
+    def _by_search(self, searcher: Searcher, inside: ReportRange, profiles: Profiles, deadline: Deadline) -> Audit:
+        oracle = searcher.oracle
+        given = isinstance(self.profiles, Profiles)
+        tally = Tally(oracle, searcher.tolerance)
+        tally.add_prior(searcher.rng, deadline.share(0.2))
+        effort = max(1, len(profiles) / FIRST_PROFILES) if self.profiles is not None else 1
+        share = 0.7 if self._interim else 0.87
+        found = searcher.search(inside, profiles, deadline.share(share), effort=effort, all_wanted=bool(self.profiles))
+        regret = found.misreports.regret(oracle, found.witness, found.worst)
+        if given and regret.profiles:
+            searched = replace(found.misreports.profiles, weights=np.zeros(regret.profiles))
+            tally.check(searched, oracle(searched))
+
+        violations = tally.violations()
+        unfinished = False
+        # Who never loses ex post does not lose on average.
+        if self._interim and len(oracle.problem.bidders) > 1 and (suspect := violations["participation"].witness):
+            violations["participation"] = Violation()
+            unfinished = True
+            with oracle.pacer.until(deadline.share(0.6)):
+                calls = min(searcher.calls / 2, oracle.pacer.profiles_within(deadline.left / 5))
+                violations["participation"] = searcher.judge.participation(suspect, calls)
+                unfinished = False
+        coverage = Coverage(
+            oracle.problem,
+            exhaustive=False,
+            profiles=regret.profiles,
+            rule_profiles=tally.takings().profiles,
+            turns=np.bincount(found.misreports.bidders[found.misreports.shares > 0], minlength=inside.priors.size),
+            distinct_given=len(np.unique(found.misreports.profiles.values, axis=0)) if given else None,
+            gradients=oracle.differentiable,
+            unfinished=unfinished,
+        )
+        return Audit(tally.takings(), regret, Violation(), violations, searcher.tolerance, coverage)
+
+    def _with_outside(
+        self, audit: Audit, searcher: Searcher, inside: ReportRange, profiles: Profiles, deadline: Deadline
+    ) -> Audit:
+        oracle = searcher.oracle
+        reports = None
+        unfinished = True
+        # The revenue's last replicates and the witnesses may have overrun a short limit.
+        deadline = Deadline(deadline.limit() and max(deadline.left, 0.1))
+        with oracle.pacer.until(deadline):
+            reports = outside_range(oracle, searcher.tolerance, inside, self.bid_range, profiles[:1])
+            unfinished = False
+        if reports is None:
+            return replace(audit, coverage=replace(audit.coverage, unfinished=audit.coverage.unfinished or unfinished))
+        found = searcher.search(reports, profiles, deadline, effort=_OUTSIDE_EFFORT, all_wanted=False)
+        bids = reports.knots[:, : oracle.problem.items]
+        coverage = replace(
+            audit.coverage,
+            outside_profiles=len(found.misreports),
+            outside_bids=(float(bids.min()), float(bids.max())),
+            unfinished=audit.coverage.unfinished or not len(found.misreports),
+        )
+        rate = float((found.misreports.serious * found.misreports.shares).sum() / max(1, len(found.misreports)))
+        witness = found.witness and replace(found.witness, outside=True)
+        return replace(audit, outside=Violation(found.worst, rate, witness), coverage=coverage)
+
+
+def _some_listed_profiles(problem: Auction, rng: np.random.Generator) -> Profiles:
+    """Profiles of a finite problem, rare ones as often as any other."""
+    index = ProfileIndex.of(problem)
+    return listed_profiles(problem, index.profiles(rng.choice(index.count, min(index.count, FIRST_PROFILES), False)))

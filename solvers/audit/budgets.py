@@ -8,7 +8,7 @@ from mechopt.formulations.arrays import Bools, Floats
 _ROUNDING = 1e-9
 
 
-def affordable(payments: Floats, budgets: Floats, reported_budgets: Floats, tolerance: float) -> Bools:
+def affordable(payments: Floats, budgets: Floats, reported_budgets: Floats, tolerance: Floats | float) -> Bools:
     """Whether `payments` are within the true `budgets`. The arguments broadcast.
 
     A mechanism may overcharge a reported budget by the `tolerance`, and that must not hide a misreport.

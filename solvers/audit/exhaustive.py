@@ -1,4 +1,4 @@
-"""Every profile and every lie of a finite problem, from one table of the mechanism's outcomes."""
+"""Every profile and every declared misreport of a finite problem, from one table of the mechanism's outcomes."""
 
 from math import prod
 
@@ -11,110 +11,139 @@ from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles
 from mechopt.formulations.auction.sampling import Profiles
 from mechopt.solvers.audit.budgets import affordable
 from mechopt.solvers.audit.regret import Regret
-from mechopt.solvers.audit.tally import Tally, Violation, all_profiles, listable, net_revenue
-from mechopt.solvers.audit.witness import Fault, Witness
+from mechopt.solvers.audit.tally import Tally, Violation, listable, net_revenue
+from mechopt.solvers.audit.tolerance import Tolerance
+from mechopt.solvers.audit.witness import Witness
 
-MAX_LIES = 2_000_000_000
+MAX_MISREPORTS = 2_000_000_000
 
 
 def exhaustible(problem: Auction) -> bool:
-    lies = sum(bidder.type_count or 0 for bidder in problem.bidders)
-    return listable(problem) and (problem.profile_count or 0) * lies <= MAX_LIES
+    reports = sum(bidder.type_count or 0 for bidder in problem.bidders)
+    return listable(problem) and (problem.profile_count or 0) * reports <= MAX_MISREPORTS
 
 
 class OutcomeTable:
     """For each bidder, its allocation and minus its payment at every profile: (bidders, items + 1, profiles)."""
 
-    def __init__(self, tally: Tally) -> None:
-        self.oracle, self.problem = tally.oracle, tally.problem
+    def __init__(self, tally: Tally, tolerance: Tolerance) -> None:
+        self.oracle = tally.oracle
+        self.problem = tally.problem
+        self.tolerance = tolerance
         self.index = ProfileIndex.of(self.problem)
         bidders, items = self.problem.shape
         self.entries = np.empty((bidders, items + 1, self.index.count))
-        self.weights, self.revenue = np.empty(self.index.count), np.empty(self.index.count)
-        for part, profiles in all_profiles(self.problem):
-            outcome = tally.add(profiles)
+        self.weights, self.revenue, self.tolerances = np.empty((3, self.index.count))
+        for part, profiles, outcome in tally.add_all_profiles():
             self.entries[:, :-1, part] = outcome.allocation.transpose(1, 2, 0)
             self.entries[:, -1, part] = -outcome.payments.T
-            self.weights[part], self.revenue[part] = profiles.weights, net_revenue(self.problem, profiles, outcome)
+            self.weights[part] = profiles.weights
+            self.revenue[part] = net_revenue(self.problem, profiles, outcome)
+            self.tolerances[part] = tolerance.at(profiles.values)
 
-    def regret(self, tolerance: float, *, bayesian: bool) -> Regret:
+    def regret(self, *, bayesian: bool) -> Regret:
         gains = np.empty((len(self.problem.bidders), self.index.count))
-        lied_to = np.arange(self.index.count)
-        worst: Witness | None = None
+        serious = np.zeros(gains.shape, dtype=bool)
+        told = np.arange(self.index.count)
+        claims = []
+        worst = 0.0
         for bidder, prior in enumerate(self.problem.bidders):
-            types, menus = prior.types, self._by_type(bidder, self.entries[bidder])
-            if bayesian:
-                gain, lie = self._bayesian_lies(bidder, menus, tolerance)
-            else:
-                gain, lie = self._best_lies(types, np.arange(len(types)), menus, -menus[-1], tolerance)
+            gain, report = self._bayesian_reports(bidder) if bayesian else self._dominant_reports(bidder)
             gains[bidder] = self._by_profile(bidder, gain)
-            if gain.max() > tolerance:
-                lied_to += self._by_profile(bidder, lie - np.arange(len(types))[:, None]) * self._stride(bidder)
-            if worst is None or gain.max() > worst.amount:
-                truth, context = divmod(int(gain.argmax()), gain.shape[1])
+            shift = report - np.arange(len(prior.types))[:, None]
+            worst = max(worst, float(gain.max(where=shift == 0, initial=0)))
+            if shift.any():
+                serious[bidder] = shifts = self._by_profile(bidder, shift)
+                told += shifts * self._stride(bidder)
+                truth, context = divmod(int((gain * (shift != 0)).argmax()), gain.shape[1])
                 cases = self._cases(bidder, truth, None if bayesian else context)
-                worst = Witness("regret", bidder, cases, float(gain.max()), types.reports[lie[truth, context]])
-        assert worst is not None
-        shown = np.unique(np.random.default_rng(0).integers(self.index.count, size=4096))
+                misreport = prior.types.reports[report[truth, context]]
+                claims.append(Witness("regret", bidder, cases, float(gain[truth, context]), misreport))
+        witness = self._largest(claims)
+        shown = np.unique(np.random.default_rng(0).integers(self.index.count, size=min(4096, 16 * self.index.count)))
         values = listed_profiles(self.problem, self.index.profiles(shown)).values
         return Regret.of(
             gains.T,
+            serious.T,
+            np.broadcast_to(1 / len(gains), gains.T.shape),
             self.weights,
-            tolerance,
-            exact=True,
-            worst=worst.measured(self.oracle) if worst.amount > tolerance else worst,
-            revenue_changes=self.revenue[lied_to] - self.revenue,
+            worst=max(worst, witness.amount) if witness else worst,
+            witness=witness,
+            revenue_changes=self.revenue[told] - self.revenue,
             shown=(values.reshape(-1, self.problem.items), gains[:, shown].T.ravel()),
         )
 
-    def interim_participation(self, tolerance: float) -> Violation:
-        worst, rate, witness = 0.0, 0.0, None
-        fault: Fault = "participation"
+    def interim_participation(self) -> Violation:
+        claims = []
+        worst = rate = 0.0
         for bidder, prior in enumerate(self.problem.bidders):
-            menus, types = self._by_type(bidder, self.entries[bidder]), prior.types
-            loss = -np.einsum("tk,ktc,tc->t", _tastes(types), menus, self._beliefs(bidder))
-            rate += float(types.probabilities @ (loss > tolerance)) / len(self.problem.bidders)
-            if loss.max() > max(worst, tolerance):
-                witness = Witness(fault, bidder, self._cases(bidder, int(loss.argmax()), None), 0).measured(self.oracle)
-            worst = max(worst, float(loss.max()))
-        return Violation(witness.amount if witness else worst, rate, witness)
+            beliefs = self._beliefs(bidder)
+            menus = self._by_type(bidder, self.entries[bidder])
+            loss = -np.einsum("tk,ktc,tc->t", _tastes(prior.types), menus, beliefs)
+            serious = loss > np.einsum("tc,tc->t", self._by_type(bidder, self.tolerances), beliefs)
+            rate += float(prior.types.probabilities @ serious) / len(self.problem.bidders)
+            worst = max(worst, float(loss.max(where=~serious, initial=0)))
+            if serious.any():
+                truth = int((loss * serious).argmax())
+                claims.append(Witness("participation", bidder, self._cases(bidder, truth, None), float(loss[truth])))
+        witness = self._largest(claims)
+        return Violation(max(worst, witness.amount) if witness else worst, rate, witness)
 
-    def _bayesian_lies(self, bidder: int, menus: Floats, tolerance: float) -> tuple[Floats, Ints]:
-        types, beliefs = self.problem.bidders[bidder].types, self._beliefs(bidder)
+    def _largest(self, claims: list[Witness]) -> Witness | None:
+        return max(claims, key=lambda claim: claim.amount).measured(self.oracle) if claims else None
+
+    def _dominant_reports(self, bidder: int) -> tuple[Floats, Ints]:
+        types = self.problem.bidders[bidder].types
+        menus = self._by_type(bidder, self.entries[bidder])
+        tolerances = self._by_type(bidder, self.tolerances)
+        return self._best_reports(types, np.arange(len(types)), menus, -menus[-1], tolerances)
+
+    def _bayesian_reports(self, bidder: int) -> tuple[Floats, Ints]:
+        types = self.problem.bidders[bidder].types
+        menus = self._by_type(bidder, self.entries[bidder])
+        tolerances = self._by_type(bidder, self.tolerances)
+        beliefs = self._beliefs(bidder)
         truths = np.arange(len(types))
 
         def against(own: Ints, belief: Floats) -> tuple[Floats, Ints]:
             dearest = (-menus[-1]).max(1, where=belief > 0, initial=-np.inf, keepdims=True)
-            return self._best_lies(types, own, menus @ belief[:, None], dearest, tolerance)
+            return self._best_reports(types, own, menus @ belief[:, None], dearest, tolerances[own] @ belief[:, None])
 
         if self.problem.joint is None:
             return against(truths, beliefs[0])
-        found = [against(truths[[t]], beliefs[t]) for t in truths]
-        return np.concatenate([gain for gain, _ in found]), np.concatenate([lie for _, lie in found])
+        gains, reports = zip(*(against(truths[[truth]], beliefs[truth]) for truth in truths), strict=True)
+        return np.concatenate(gains), np.concatenate(reports)
 
-    def _best_lies(
-        self, types: Types, truths: Ints, menus: Floats, charges: Floats, tolerance: float
+    def _best_reports(
+        self, types: Types, truths: Ints, menus: Floats, charges: Floats, tolerances: Floats
     ) -> tuple[Floats, Ints]:
-        """For each of `truths` and each context of `menus` (items + 1, types, contexts), the largest gain and its lie."""
-        tastes, count, contexts = _tastes(types), len(types), menus.shape[2]
-        gains, lies = np.empty((len(truths), contexts)), np.tile(truths[:, None], contexts)
-        for columns in chunks(contexts, count * min(len(truths), 16), 1 << 17):
+        """The largest gain (truths, contexts), and the best report, which is the truth unless it passes `tolerances`.
+
+        `menus` (items + 1, types, contexts) is what each report gets, and `charges` the most that it may be charged.
+        """
+        tastes = _tastes(types)
+        totals = types.values.sum(1)
+        everyone = np.arange(len(types))
+        gains = np.empty(tolerances.shape)
+        reports = np.tile(truths[:, None], menus.shape[2])
+        for columns in chunks(menus.shape[2], len(types) * min(len(truths), 16), 1 << 17):
             menu = np.ascontiguousarray(menus[:, :, columns]).reshape(len(menus), -1)
             for rows in chunks(len(truths), menu.shape[1], 1 << 17):
+                self.oracle.pacer.check()
                 own = truths[rows]
-                worth = (tastes[own] @ menu).reshape(len(own), count, -1)
-                honest = worth[np.arange(len(own)), own]
-                allowed = types.may_report(own[:, None], np.arange(count))
-                if not self.problem.verified_budgets:
-                    allowed |= types.may_report(np.arange(count), own[:, None])
-                worth[~allowed] = -np.inf
-                if np.isfinite(types.budgets).any():
+                limits = tolerances[rows, columns]
+                worth = (tastes[own] @ menu).reshape(len(own), len(types), -1)
+                truthful = worth[np.arange(len(own)), own]
+                allowed = types.may_report if self.problem.verified_budgets else types.same_task
+                worth[~allowed(own[:, None], everyone)] = -np.inf
+                if np.isfinite(types.budgets[0]):
                     budgets = types.budgets[own, None, None]
-                    worth[~affordable(charges[:, columns], budgets, types.budgets[:, None], tolerance)] = -np.inf
-                gains[rows, columns] = gain = np.maximum(worth.max(1) - honest, 0)
-                if gain.max() > tolerance:
-                    lies[rows, columns] = np.where(gain > tolerance, worth.argmax(1), own[:, None])
-        return gains, lies
+                    worth[~affordable(charges[:, columns], budgets, types.budgets[:, None], limits[:, None])] = -np.inf
+                gains[rows, columns] = np.maximum(worth.max(1) - truthful, 0)
+                if (gains[rows, columns] > limits).any():
+                    worth -= self.tolerance.for_overbidding(totals, totals[own, None])[..., None]
+                    reports[rows, columns] = np.where(worth.max(1) - truthful > limits, worth.argmax(1), own[:, None])
+        return gains, reports
 
     def _stride(self, bidder: int) -> int:
         return prod(self.index.type_counts[bidder + 1 :])

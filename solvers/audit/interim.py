@@ -1,139 +1,140 @@
 """Bayesian regret and interim participation, by sampling the rivals.
 
-A lie is chosen against one sample of rivals and measured on another, and an accusation must survive a third with a
-margin. Otherwise sampling noise would accuse truthful mechanisms.
+A misreport is chosen against one sample of rivals and measured on another, and an accusation must survive a third
+with a margin. Otherwise sampling noise would accuse truthful mechanisms.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
-from mechopt.formulations.arrays import Floats, chunks
-from mechopt.formulations.auction.sampling import Profiles, Sampler
-from mechopt.formulations.errors import TooLargeError
+from mechopt.formulations.arrays import Bools, Floats, Ints
+from mechopt.formulations.auction.sampling import Profiles
 from mechopt.solvers.audit.budgets import affordable
-from mechopt.solvers.audit.dominant import reports_of, searched_bidders, with_reports
+from mechopt.solvers.audit.misreports import Misreports
 from mechopt.solvers.audit.oracle import Oracle
-from mechopt.solvers.audit.regret import Regret
-from mechopt.solvers.audit.search import LieSearch, Temptation
-from mechopt.solvers.audit.tally import Violation, net_revenue
+from mechopt.solvers.audit.ranges import ReportRange
+from mechopt.solvers.audit.rivals import Rivals
+from mechopt.solvers.audit.situations import Situations
+from mechopt.solvers.audit.tally import Violation
+from mechopt.solvers.audit.tolerance import Tolerance
 from mechopt.solvers.audit.witness import Witness, one_case
-from mechopt.solvers.base import Deadline
-from mechopt.solvers.progress import task
 
 _LOG_ODDS = np.log(1e6)  # A false accusation has about one chance in a million.
-_CHOOSING, _MEASURING, _BATCH = 256, 2048, 8
+_CLAIMS = 3
+_CONFIRMING = (1 << 10, 1 << 13, 1 << 16)
+_CONFIRMING_BIDS = 1 << 22
+_PARTICIPATION_PROFILES = 128
+_FAR_CHEAPER = 30
 
 
-class InterimAudit:
-    def __init__(self, oracle: Oracle, rng: np.random.Generator, tolerance: float) -> None:
-        if oracle.problem.joint is not None:
-            raise TooLargeError("an interim audit under a joint prior must list every profile, and these are too many")
-        self.oracle, self.problem, self.rng, self.tolerance = oracle, oracle.problem, rng, tolerance
-        self.sampler = Sampler(self.problem)
-        self.bidders = searched_bidders(len(self.problem.bidders))
+def rival_count(calls: float, fewest: int, most: int) -> int:
+    """The largest power of two within `calls`, between two others."""
+    return 1 << int(np.clip(calls, fewest, most)).bit_length() - 1
 
-    def regret(self, bid_budget: float, deadline: Deadline) -> Regret:
-        searches = {
-            i: LieSearch(self.problem.bidders[i], self.rng, self.tolerance, self.problem.verified_budgets)
-            for i in self.bidders
-        }
-        per_profile = sum(search.tries(deep=False) for search in searches.values()) * np.prod(self.problem.shape)
-        wanted = int(np.clip(4 * bid_budget / (per_profile * _CHOOSING), _BATCH, 256))
-        sample = self.sampler.even(256, self.rng, tilted=False)
-        batches: list[tuple[Floats, Floats]] = []
-        with task("Searching for lies", wanted // _BATCH) as advance:
-            while len(batches) < wanted // _BATCH and not (batches and deadline.passed):
-                profiles = sample[len(batches) * _BATCH : (len(batches) + 1) * _BATCH]
-                found = [self._lies(search, i, profiles) for i, search in searches.items()]
-                batches.append((np.stack([lie for lie, _ in found], 1), np.stack([gain for _, gain in found], 1)))
-                advance()
-        lies, gains = map(np.concatenate, zip(*batches, strict=True))
-        sample = sample[: len(gains)]
-        row, column = divmod(int(gains.argmax()), gains.shape[1])
-        bidder = self.bidders[column]
-        claim = Witness("regret", bidder, sample[row : row + 1], float(gains[row, column]), lies[row, column])
-        witness = self._confirmed(claim)
-        changes = np.zeros(len(gains))
-        if witness is None:
-            gains = np.zeros_like(gains)
-        else:
-            bids, budgets = sample.values.copy(), sample.budgets.copy()
-            bids[:, self.bidders], budgets[:, self.bidders] = lies[..., :-1], lies[..., -1]
-            told = replace(sample, values=bids, budgets=budgets)
-            after, before = (net_revenue(self.problem, part, self.oracle(part)) for part in (told, sample))
-            changes = after - before
-        shown = sample.values[:, self.bidders].reshape(gains.size, -1), gains.ravel()
-        return Regret.of(
-            gains, np.ones(len(gains)), self.tolerance, exact=False, worst=witness, revenue_changes=changes, shown=shown
-        )
 
-    def participation(self) -> Violation:
-        sample = self.sampler.even(128, self.rng, tilted=False)
-        claims, rates = [], []
-        for bidder in self.bidders:
-            truths = reports_of(sample, bidder)
-            truths[0] = [*(m.lowest for m in self.problem.bidders[bidder].marginals), truths[:, -1].min()]
-            truths[0] = LieSearch(self.problem.bidders[bidder], self.rng, self.tolerance).declared(truths[0])
-            own = with_reports(sample, bidder, truths[:, None])
-            losses = -self._worth(bidder, own, truths[:, None], self._rivals(_MEASURING // 2))[:, 0]
-            case = one_case(own, row := int(losses.argmax()))
-            claims.append(Witness("participation", bidder, case, float(losses[row])))
-            rates.append((losses[1:] > self.tolerance).mean())
-        witness = self._confirmed(max(claims, key=lambda claim: claim.amount))
-        return Violation(witness.amount, float(np.mean(rates)), witness) if witness else Violation()
+@dataclass(frozen=True)
+class InterimJudge:
+    oracle: Oracle
+    tolerance: Tolerance
+    rivals: Rivals
 
-    def _rivals(self, count: int) -> Profiles:
-        return self.sampler.even(count if len(self.problem.bidders) > 1 else 1, self.rng, tilted=False)
+    def misreports(self, chosen: Misreports, reports: ReportRange, calls: float) -> tuple[Misreports, Witness | None]:
+        """The `chosen` misreports as about `calls` on fresh rivals measure them, and the largest that is confirmed.
 
-    def _worth(self, bidder: int, own: Profiles, reports: Floats, rivals: Profiles) -> Floats:
-        """What `reports` (profiles, tries, items + 1) are worth to the bidder's types in `own`, against `rivals`."""
-        flat, tasks = reports.reshape(-1, reports.shape[2]), own.tasks[:, bidder].repeat(reports.shape[1], axis=0)
-        menu = np.empty(flat.shape)
-        dearest = np.empty(len(flat))
-        for rows in chunks(len(flat), rivals.values.size, 1 << 19):
-            tries = np.broadcast_to(flat[rows], (len(rivals), *flat[rows].shape))
-            told = with_reports(rivals, bidder, tries)
-            told.tasks[:, bidder] = np.tile(tasks[rows], (len(rivals), 1))
-            allocation, payments = self.oracle(told)
-            menu[rows, :-1] = allocation[:, bidder].reshape(len(rivals), -1, self.problem.items).mean(0)
-            menu[rows, -1] = payments[:, bidder].reshape(len(rivals), -1).mean(0)
-            dearest[rows] = payments[:, bidder].reshape(len(rivals), -1).max(0)
-        entries = menu.reshape(reports.shape)
-        worth = np.einsum("ptj,pj->pt", entries[..., :-1], own.values[:, bidder]) - entries[..., -1]
-        can_pay = affordable(
-            dearest.reshape(worth.shape), own.budgets[:, bidder, None], reports[..., -1], self.tolerance
-        )
-        can_pay |= (reports == reports_of(own, bidder)[:, None]).all(2)
-        return np.where(can_pay, worth, -np.inf)
+        With none confirmed, all the gains are taken for noise.
+        """
+        for axes in _axes_by_stake(reports):
+            measured = self._measured(chosen, axes, reports, rival_count(calls / chosen.gains.size / 2, 32, 2048))
+            if witness := self._first_confirmed(measured.largest(_CLAIMS)):
+                return measured, witness
+        return replace(chosen, gains=np.zeros(chosen.gains.shape)), None
 
-    def _lies(self, search: LieSearch, bidder: int, own: Profiles) -> tuple[Floats, Floats]:
-        rivals, truths = self._rivals(_CHOOSING), reports_of(own, bidder)
-        lies, _ = search.best_lies(Temptation(truths, lambda reports: self._worth(bidder, own, reports, rivals)))
-        worth = self._worth(bidder, own, np.stack([truths, lies], axis=1), self._rivals(_MEASURING))
-        return lies, np.where(np.isfinite(worth[:, 1]), worth[:, 1] - worth[:, 0], 0.0)
+    def participation(self, suspect: Witness, calls: float) -> Violation:
+        """The worst expected loss among the lowest types, sampled ones, and a `suspect` that can lose ex post."""
+        sampler, rng = self.rivals.sampler, self.rivals.rng
+        count = len(self.oracle.problem.bidders)
+        lowest = sampler.at(np.ones((sampler.dimensions, 1)))
+        rivals_each = rival_count(calls / (count * _PARTICIPATION_PROFILES), 64, 1024)
+        sample = sampler.plain(int(np.clip(calls / rivals_each, 8, count * _PARTICIPATION_PROFILES)), rng)
+
+        def losers(profiles: Profiles, rows: Ints, bidders: Ints) -> list[Witness]:
+            opposition = self.rivals.opposition(profiles, rows, bidders, rivals_each)
+            situations = Situations(self.oracle, self.tolerance, profiles, rows, bidders, opposition)
+            losses = -situations.truthful_utilities(np.arange(len(rows)))
+            return [
+                Witness("participation", int(bidders[at]), one_case(profiles, rows[at]), float(losses[at]))
+                for at in np.flatnonzero(losses > situations.tolerances)
+            ]
+
+        sampled = losers(sample, np.arange(len(sample)), np.resize(rng.permutation(count), len(sample)))
+        bidders = rng.permutation(count)[: len(sample)]
+        claims = sorted([*sampled, *losers(lowest, np.zeros_like(bidders), bidders)], key=lambda claim: -claim.amount)
+        witness = self._first_confirmed([*claims[:_CLAIMS], suspect])
+        return Violation(witness.amount, len(sampled) / len(sample), witness) if witness else Violation()
+
+    def _measured(self, chosen: Misreports, axes: Bools, reports: ReportRange, count: int) -> Misreports:
+        """What the misreports gain if only `axes` leave the truth."""
+        rows, columns = np.nonzero(chosen.shares)
+        bidders = chosen.bidders[rows, columns]
+        opposition = self.rivals.opposition(chosen.profiles, rows, bidders, count)
+        situations = Situations(self.oracle, self.tolerance, chosen.profiles, rows, bidders, opposition)
+        points = np.where(axes, chosen.reports[rows, columns, : len(axes)], situations.truths)
+        points = reports.snapped(bidders, np.where(np.isfinite(points), points, 0)[:, None])
+        (which,) = np.nonzero(reports.admits(bidders, situations.truths, points)[:, 0])
+        points = points[which, 0]
+        situations.truthful_utilities(which)
+        gains = situations.gains(which, points, refusable=reports.excluded is not None)
+        gains += situations.allowances(which, points)
+        measured = replace(chosen, gains=np.zeros(chosen.gains.shape), reports=chosen.reports.copy())
+        measured.gains[rows[which], columns[which]] = np.where(np.isfinite(gains), gains, 0)
+        measured.reports[rows[which], columns[which]] = situations.reports(which, points)
+        return measured
+
+    def _first_confirmed(self, claims: list[Witness]) -> Witness | None:
+        return next(filter(None, map(self._confirmed, claims)), None)
 
     def _confirmed(self, claim: Witness) -> Witness | None:
-        """The claim on fresh rivals, if it passes the tolerance by Bernstein's margin."""
-        if claim.amount <= self.tolerance:
-            return None
-        if len(self.problem.bidders) == 1:
-            return replace(claim, cases=replace(claim.cases, weights=np.ones(1))).measured(self.oracle)
-        truth = reports_of(claim.cases, claim.bidder)
-        # The witness carries its sample, so the smallest one that convicts is kept.
-        for count in (1 << 10, 1 << 13, 1 << 16):
-            count = max(1 << 10, min(count, (1 << 22) // claim.cases.values.size))
-            rivals = self.sampler.plain(count, self.rng)
-            cases = with_reports(rivals, claim.bidder, np.tile(truth, (count, 1, 1)))
-            cases.tasks[:, claim.bidder] = claim.cases.tasks[0, claim.bidder]
-            if claim.lie is not None and np.isinf(
-                self._worth(claim.bidder, claim.cases, claim.lie[None, None], rivals)
-            ):
-                return None
-            amounts = replace(claim, cases=cases).amounts(self.oracle)
-            # The second term allows for a large loss that is too rare to have been drawn.
-            reach = max(float(np.ptp(amounts)), self.problem.value_scale, float(self.problem.best_value(truth[0, :-1])))
-            margin = np.sqrt(2 * _LOG_ODDS * amounts.var() / count) + _LOG_ODDS * reach / count
-            if amounts.mean() - margin > self.tolerance:
-                return replace(claim, cases=cases, amount=float(cases.weights @ amounts))
+        """The claim on fresh rivals, if it passes the tolerance by Bernstein's margin.
+
+        The witness carries its sample, so the smallest one that convicts is kept.
+        """
+        most = max(_CONFIRMING[0], min(_CONFIRMING[-1], _CONFIRMING_BIDS // prod(self.oracle.problem.shape)))
+        for count in sorted({min(count, most) for count in _CONFIRMING}):
+            trial = replace(claim, cases=self.rivals.cases(claim.cases, claim.bidder, count))
+            amounts = trial.amounts(self.oracle)
+            mean = float(trial.cases.weights @ amounts)
+            excess = mean - trial.cases.weights @ self._tolerances(trial)
+            margin = 0.0 if self.rivals.listed else self._margin(claim, amounts, count)
+            if excess > margin:
+                return replace(trial, amount=mean) if self._can_always_pay(claim, most) else None
+            if self.rivals.listed or excess + 3 * amounts.std() / np.sqrt(count) < self._margin(claim, amounts, most):
+                break
         return None
+
+    def _margin(self, claim: Witness, amounts: Floats, count: int) -> float:
+        """The second term allows for a large loss that is too rare to have been drawn."""
+        values = claim.cases.values[0, claim.bidder]
+        at_risk = values if claim.lie is None else np.maximum(values, claim.lie[:-1]) * (claim.lie[:-1] != values)
+        reach = max(float(np.ptp(amounts)), self.tolerance.stake, float(self.oracle.problem.best_value(at_risk)))
+        return float(np.sqrt(2 * _LOG_ODDS * amounts.var() / count) + _LOG_ODDS * reach / count)
+
+    def _tolerances(self, claim: Witness) -> Floats:
+        return np.maximum(self.tolerance.at(claim.cases.values), self.tolerance.at(claim.told.values))
+
+    def _can_always_pay(self, claim: Witness, count: int) -> bool:
+        budget = claim.cases.budgets[:1, claim.bidder]
+        if claim.lie is None or np.isinf(budget[0]):
+            return True
+        trial = replace(claim, cases=self.rivals.cases(claim.cases, claim.bidder, count))
+        payments = self.oracle(trial.told).payments[:, claim.bidder]
+        return bool(affordable(payments, budget, claim.lie[-1:], self._tolerances(trial)).all())
+
+
+def _axes_by_stake(reports: ReportRange) -> list[Bools]:
+    """All the axes, and then those of far cheaper items alone, whose gains the noise of dear ones would drown."""
+    tops = (reports.excluded or reports).knots[..., -1].max(0)
+    ordered = np.unique(tops[tops > 0])
+    limits = ordered[:-1][ordered[1:] > _FAR_CHEAPER * ordered[:-1]]
+    return [tops <= limit for limit in (np.inf, *limits[::-1])]

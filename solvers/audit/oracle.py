@@ -3,36 +3,45 @@
 import inspect
 import sys
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mechopt.formulations.arrays import Floats, chunks
+from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.sampling import Profiles, Sampler
 from mechopt.formulations.errors import InputError
 from mechopt.formulations.mechanisms.base import Mechanism, Outcome
 from mechopt.formulations.mechanisms.neural import NeuralAuction, network_outcome
 from mechopt.formulations.offloading.problem import Offloading
+from mechopt.solvers.audit.pacing import Pacer
+from mechopt.solvers.audit.precision import DOUBLE, coarsest, inner_precision, precision_of
 
 _BATCH = 8192
-_PROBE = 23  # Unlike any likely number of bidders or items, so that exchanged axes show.
+_LARGEST_PROBE = 368
+_GRADIENT_COST = 3
 
 
 class Oracle:
-    """A mechanism behind one checked call. It works out which kind of input the mechanism takes."""
+    """A mechanism behind one checked call. It works out which kind of input the mechanism takes.
 
-    def __init__(self, problem: Auction, mechanism: Any) -> None:
+    The checks on a slow mechanism use fewer profiles, so as to take about `probe_seconds`.
+    """
+
+    def __init__(self, problem: Auction, mechanism: Any, probe_seconds: float = np.inf) -> None:
         if isinstance(mechanism, type) or not callable(mechanism):
             raise InputError(f"a mechanism must be a function or a module instance, not {mechanism!r:.80}")
         self.problem, self._mechanism = problem, mechanism
         self._tensor: dict[str, Any] | None = None
         self._keywords = [name for name in _offered(problem) if _accepts(mechanism, name)]
-        self.precision = float(np.finfo(float).eps)
+        self.precision = DOUBLE
+        self.pacer = Pacer()
         self.differentiable = False
         self._twin = self._raw
         if not isinstance(mechanism, Mechanism):
-            self._probe()
+            self._find_input_kind()
+            self._probe(probe_seconds)
         elif (mechanism.bidders, mechanism.items) != problem.shape:
             shape = (mechanism.bidders, mechanism.items)
             raise InputError(f"the mechanism is for {shape} bidders and items, but the problem has {problem.shape}")
@@ -42,26 +51,44 @@ class Oracle:
 
     def __call__(self, profiles: Profiles) -> Outcome:
         """The outcome if the profiles' values and budgets are what is reported."""
-        if isinstance(self._mechanism, Mechanism):
-            public = self.problem.public_data(profiles.tasks) if "reachable" in self._keywords else {}
-            return self._mechanism(profiles.values, profiles.budgets, **public)
-        outcome = Outcome(np.empty(profiles.values.shape), np.empty(profiles.budgets.shape))
-        for part in chunks(len(profiles), 1, _BATCH):
-            outcome.allocation[part], outcome.payments[part] = self._checked(profiles[part])
-        return outcome
+        largest = len(profiles) if isinstance(self._mechanism, Mechanism) else _BATCH
+        outcomes = [self._answer(profiles[part]) for part in self.pacer.batches(len(profiles), largest)]
+        return outcomes[0] if len(outcomes) == 1 else Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
 
-    def slope(self, profiles: Profiles, bidder: int, values: Floats) -> tuple[Floats, Floats]:
-        """A bidder's utility at true `values` (profiles, items), and its gradient in the bidder's own bids."""
+    def unless_refused(self, profiles: Profiles) -> Outcome | None:
+        """The outcome for bids that the mechanism need not take, or None if it raises or has no finite answer."""
+        with suppress(InputError), np.errstate(all="ignore"):
+            return self(profiles)
+        return None
+
+    def with_gradient(self, profiles: Profiles, bidders: Ints, values: Floats) -> tuple[Outcome, Floats]:
+        """The outcome, and the gradient in its own bids of the utility of one bidder at each profile.
+
+        That bidder has the true `values` (profiles, items).
+        """
         torch = sys.modules["torch"]
         assert self._tensor is not None
-        with torch.enable_grad():
-            reports = torch.tensor(profiles.values, **self._tensor, requires_grad=True)
-            known = {name: self._converted(array) for name, array in self._known(profiles).items()}
-            allocation, payments = self._twin(reports.clone(), **known)
-            worth = (allocation[:, bidder] * torch.tensor(values, **self._tensor)).sum(1)
-            utility = worth - payments.reshape(profiles.budgets.shape)[:, bidder]
-            (gradient,) = torch.autograd.grad(utility.sum(), reports)
-        return _as_array(utility), np.nan_to_num(_as_array(gradient[:, bidder]), posinf=0, neginf=0)
+        outcome = Outcome(np.empty(profiles.values.shape), np.empty(profiles.budgets.shape))
+        gradients = np.empty(values.shape)
+        for part in self.pacer.batches(len(profiles), _BATCH // 4, _GRADIENT_COST):
+            own = (np.arange(part.stop - part.start), bidders[part])
+            with torch.enable_grad():
+                bids = torch.tensor(profiles.values[part], **self._tensor, requires_grad=True)
+                known = {name: self._converted(array) for name, array in self._known(profiles[part]).items()}
+                allocation, payments = self._twin(bids.clone(), **known)
+                payments = payments.reshape(bids.shape[:2])
+                utility = (allocation[own] * torch.tensor(values[part], **self._tensor)).sum() - payments[own].sum()
+                (gradient,) = torch.autograd.grad(utility, bids)
+            outcome.allocation[part] = _as_array(allocation)
+            outcome.payments[part] = _as_array(payments)
+            gradients[part] = _as_array(gradient[own])
+        return outcome, np.nan_to_num(gradients, posinf=0, neginf=0)
+
+    def _answer(self, profiles: Profiles) -> Outcome:
+        if not isinstance(self._mechanism, Mechanism):
+            return self._checked(profiles)
+        public = self.problem.public_data(profiles.tasks) if "reachable" in self._keywords else {}
+        return self._mechanism(profiles.values, profiles.budgets, **public)
 
     def _known(self, profiles: Profiles) -> dict[str, Any]:
         """What the mechanism takes besides the bids."""
@@ -104,8 +131,10 @@ class Oracle:
             allocation, payments = map(_as_array, results)
         except (TypeError, ValueError):
             raise InputError("the mechanism must return (allocation, payments) as arrays of numbers") from None
-        if any("float32" in str(getattr(part, "dtype", "")) for part in (*given, *results)):
-            self.precision = float(np.finfo(np.float32).eps)
+        self.precision = coarsest(self.precision, precision_of(given[0]), precision_of(results[1]))
+        # Zeros and ones are exact in any format.
+        if (shares := precision_of(results[0])).bits < self.precision.bits and (allocation % 1).any():
+            self.precision = shares
         if payments.shape == (*budgets.shape, 1):
             payments = payments[..., 0]
         for name, result, shape in (("an allocation", allocation, bids.shape), ("payments", payments, budgets.shape)):
@@ -119,13 +148,15 @@ class Oracle:
                 raise InputError(f"the mechanism returned NaN or infinity in {name} for the bids {culprit.tolist()}")
         return Outcome(allocation, payments)
 
-    def _probe(self) -> None:
-        sample = Sampler(self.problem).plain(_PROBE, np.random.default_rng(0))
+    def _find_input_kind(self) -> None:
+        # A count unlike those of the bidders and items shows exchanged axes.
+        count = next(count for count in (3, 5, 7) if count not in self.problem.shape)
+        sample = Sampler(self.problem).plain(count, np.random.default_rng(0))
         failures = []
         for kind in _input_kinds(self._mechanism):
             self._tensor = kind
             try:
-                self._checked(sample)
+                self(sample)
                 break
             except InputError as error:
                 if error.__cause__ is None:  # It ran on this kind of input, so the fault is its own.
@@ -135,27 +166,36 @@ class Oracle:
             as_tensor = f"; given a torch tensor, {failures[-1]}" if str(failures[-1]) != str(failures[0]) else ""
             raise InputError(f"{failures[0]}{as_tensor}") from failures[0].__cause__
 
-        sample = Sampler(self.problem).plain(16 * _PROBE, np.random.default_rng(1))
+    def _probe(self, seconds: float) -> None:
+        rng = np.random.default_rng(1)
+        count = int(np.clip(self.pacer.profiles_within(seconds / 3), 2, _LARGEST_PROBE))
+        sample = Sampler(self.problem).plain(count, rng)
+        few = sample[: -(-count // 16)]
         first = self(sample)
-        if not self._agree(first, self(sample), _PROBE * 16):
+        # Whole-number bids would survive any rounding.
+        bids = sample.values[: -(-count // 8)] * rng.uniform(0.99, 1, self.problem.shape)
+        with suppress(InputError):
+            inner = inner_precision(lambda bids: self(replace(sample[: len(bids)], values=bids)).payments, bids)
+            self.precision = coarsest(self.precision, inner)
+        if not self._agree(first, self(sample)):
             raise InputError(
                 "the mechanism answers differently each time for the same bids; return a lottery's probabilities "
                 "rather than a draw, and put a module in eval() mode"
             )
-        if not self._agree(first, self(sample[:_PROBE]), _PROBE):
+        if not self._agree(first, self(few)):
             raise InputError(
                 "the mechanism's answer for one profile depends on the others in the batch; the axes are "
                 "(profiles, bidders, items), and a module with batch normalisation needs eval() mode"
             )
         if self._tensor is not None:
             with suppress(Exception):  # Gradients help, but are never needed.
-                self.slope(sample, 0, sample.values[:, 0])
+                self.with_gradient(few, np.zeros(len(few), dtype=int), few.values[:, 0])
                 self.differentiable = True
 
-    def _agree(self, first: Outcome, second: Outcome, count: int) -> bool:
-        slack = max(1e-9, 200 * self.precision)
+    def _agree(self, first: Outcome, second: Outcome) -> bool:
+        slack = float(np.clip(200 * self.precision.epsilon, 1e-9, 0.05))
         return all(
-            np.allclose(one[:count], other[:count], rtol=slack, atol=slack * unit)
+            np.allclose(one[: len(other)], other, rtol=slack, atol=slack * unit)
             for one, other, unit in zip(first, second, (1.0, self.problem.value_scale), strict=True)
         )
 

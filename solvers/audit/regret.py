@@ -1,26 +1,31 @@
-"""What bidders gain from the best lies found."""
+"""What bidders gain from the best misreports found."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from mechopt.formulations.arrays import Floats
+from mechopt.formulations.arrays import Bools, Floats
 from mechopt.solvers.audit.witness import Witness
 
+ENOUGH_PROFILES = 300
+"""With no fault in this many profiles, fewer than 1% of profiles have one, at 95% confidence."""
+
 _SHOWN = 4096
+_TAIL = 0.01
 
 
 @dataclass(frozen=True)
 class Regret:
-    """The gain of one bidder from its best lie: the mean, the 99th percentile and the worst.
+    """The gain of one bidder from its best misreport: the mean, the 99th percentile and the worst.
 
-    `rate` is the share of bidders who gain more than the tolerance. `revenue_change` is what happens to revenue if
-    all tell their best lies at once. `values` and `gains` are a sample of bidders, for plots.
+    `tail` is None if the profiles are too few. `rate` is the share of bidders who gain more than the tolerance.
+    `revenue_change` is what happens to revenue if they all misreport at once. `values` and `gains` are a sample of
+    bidders, for plots.
     """
 
     mean: float
     se: float
-    tail: float
+    tail: float | None
     worst: float
     rate: float
     revenue_change: float
@@ -34,34 +39,41 @@ class Regret:
     def of(
         cls,
         gains: Floats,
-        weights: Floats,
-        tolerance: float,
+        serious: Bools,
+        shares: Floats,
+        probabilities: Floats | None,
         *,
-        exact: bool,
-        worst: Witness | None,
+        worst: float,
+        witness: Witness | None,
         revenue_changes: Floats,
         shown: tuple[Floats, Floats],
     ) -> "Regret":
-        """From `gains` (profiles, bidders) and `revenue_changes` (profiles,) at profiles of the given weights."""
+        """From `gains` (profiles, bidders), which count by their `shares` within a profile.
+
+        `probabilities` are those of all the profiles there are, or None for a sample.
+        """
+        sampled = probabilities is None
+        weights = np.ones(len(gains)) if probabilities is None else probabilities
         weights = weights / weights.sum()
-        per_profile = gains.mean(1)
-        rows, bidders = np.nonzero(gains > tolerance)
-        serious, masses = gains[rows, bidders], weights[rows] / gains.shape[1]
-        order = np.argsort(-serious)
-        top = np.searchsorted(np.cumsum(masses[order]), 0.01)
+        per_profile = np.einsum("pi,pi->p", gains, shares)
+        rows, columns = np.nonzero(gains > 0)
+        masses = weights[rows] * shares[rows, columns]
+        tail = 0.0
+        if masses.sum() > _TAIL:
+            level = 1 - _TAIL / masses.sum()
+            tail = float(np.quantile(gains[rows, columns], level, weights=masses, method="inverted_cdf"))
 
         def error(samples: Floats) -> float:
-            return 0.0 if exact or len(samples) < 2 else float(samples.std(ddof=1) / np.sqrt(len(samples)))
+            return float(samples.std(ddof=1) / np.sqrt(len(samples))) if sampled and len(samples) > 1 else 0.0
 
-        witness = worst if worst is not None and worst.amount > tolerance else None
         values, shown_gains = shown
-        every = -(-len(values) // _SHOWN)
+        every = max(1, -(-len(values) // _SHOWN))
         return cls(
             mean=max(0.0, float(weights @ per_profile)),
             se=error(per_profile),
-            tail=float(serious[order[top]]) if top < len(order) else 0.0,
-            worst=max(0.0, worst.amount) if worst else 0.0,
-            rate=float(masses.sum()),
+            tail=None if sampled and len(gains) < ENOUGH_PROFILES else min(tail, worst),
+            worst=worst,
+            rate=float(masses @ serious[rows, columns]),
             revenue_change=float(weights @ revenue_changes),
             revenue_change_se=error(revenue_changes),
             profiles=len(gains),

@@ -1,227 +1,260 @@
-"""Searching for profitable lies. What it finds is a lower bound on regret."""
+"""An anytime search for profitable misreports. What it finds is a lower bound on regret."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from mechopt.formulations.arrays import Floats, Ints
-from mechopt.formulations.auction.bidder import TypePrior
-from mechopt.formulations.priors.building import Prior
-from mechopt.formulations.priors.finite import Finite
+from mechopt.solvers.audit.ascent import ascend
+from mechopt.solvers.audit.incumbents import Incumbents
+from mechopt.solvers.audit.ranges import ReportRange
+from mechopt.solvers.audit.situations import Situations
 
-_LISTED_TYPES = 2048
-_SWEEP, _ZOOM, _SCATTER, _BORROWED = 24, 6, 256, 48
-_DEEP_SWEEP, _DEEP_PAIRS = 2048, 16_384
+Move = Callable[[Ints], object]
+"""Looks for better misreports in the numbered situations."""
+
+_OPENING_AXES = 12
+_LIST_STEP = 32
 _RADII = 0.25 * 0.3 ** np.arange(9)
-_CLIMBERS, _CLIMB_STEPS = 12, 50
+_DENSE_STEP = 256
+_DENSE_SWEEP = 2048
+_DENSE_PAIRS = 16_384
 
 
-@dataclass(frozen=True)
-class Temptation:
-    """One bidder in several situations. `truths` (situations, items + 1) ends with the budget.
+class MisreportSearch(Incumbents):
+    """The moves of the search, in the order that finds most for each call of the mechanism.
 
-    `utility` maps reports (situations, tries, items + 1) to what each is worth, and `slope`, if there is one, also
-    gives the gradient in the bids. `landmarks` (situations, any, items) are bids at which outcomes may jump.
+    Each move leaves the best misreports so far in `points`, so the search can stop after any of them. Misreports
+    that paid in one situation, here or in an `earlier` search, are tried in others.
     """
 
-    truths: Floats
-    utility: Callable[[Floats], Floats]
-    slope: Callable[[Floats], tuple[Floats, Floats]] | None = None
-    landmarks: Floats | None = None
+    def __init__(
+        self,
+        situations: Situations,
+        reports: ReportRange,
+        rng: np.random.Generator,
+        earlier: "MisreportSearch | None" = None,
+    ) -> None:
+        super().__init__(situations, reports)
+        self.rng = rng
+        self.earlier = earlier
+        self.axes = self.truths.shape[1]
+        self.dense_calls = self.axes * _DENSE_SWEEP + _DENSE_PAIRS * (self.axes > 1)
+        self.climbs = situations.oracle.differentiable and reports.excluded is None
 
+    def opening(self) -> list[Move]:
+        """The shallowest search that counts a situation as searched."""
+        listed = self.reports.listed
+        if listed is not None and listed.shape[1] <= _LIST_STEP:
+            return [partial(self.try_listed, np.arange(listed.shape[1]))]
+        climb: list[Move] = [partial(self.climb_from_best, steps=4, first_step=0.15)] * self.climbs
+        return [*climb, self.move_all_axes, partial(self.sweep, points=1, most_axes=_OPENING_AXES)]
 
-class LieSearch:
-    """Finds one bidder's best lies, within its prior's range. Lies that paid once are tried again elsewhere."""
+    def deepening(self) -> list[Move]:
+        if (listed := self.reports.listed) is not None:
+            if listed.shape[1] <= _LIST_STEP:
+                return []
+            parts = np.array_split(self.rng.permutation(listed.shape[1]), listed.shape[1] // _LIST_STEP)
+            return [partial(self.try_listed, part) for part in parts]
+        zooms: list[Move] = [partial(self.zoom, radius=radius) for radius in _RADII]
+        if self.climbs:
+            return [*self._with_gradients(), *zooms[2:]]
+        return [
+            partial(self.borrow, count=2),
+            partial(self.scatter, count=4),
+            *zooms[:2],
+            partial(self.sweep, points=8),
+            partial(self.borrow, count=6),
+            *zooms[1:4],
+            partial(self.sweep, points=16),
+            *[partial(self.scatter, count=16)] * 4,
+            *[partial(self.borrow, count=16)] * 2,
+            partial(self.sweep, points=24, from_best=True),
+            *[partial(self.borrow, count=16)] * 2,
+            *zooms,
+        ]
 
-    def __init__(self, prior: TypePrior, rng: np.random.Generator, tolerance: float, verified: bool = True) -> None:
-        self.verified_budgets = verified
-        self.prior, self.rng, self.tolerance = prior, rng, tolerance
-        self.axes: list[Prior] = [*prior.marginals, *([] if prior.private_budget is None else [prior.private_budget])]
-        self.lists_types = (prior.type_count or np.inf) <= _LISTED_TYPES
-        self._paid: list[tuple[Floats, Floats]] = []
+    def densely(self) -> list[Move]:
+        """Fine grids over each axis and over pairs of axes, for gains in narrow windows."""
+        lines = np.arange(_DENSE_SWEEP).reshape(-1, _DENSE_STEP, 1) / _DENSE_SWEEP
+        moves: list[Move] = [partial(self.grid, [axis], lines, 1 / _DENSE_SWEEP) for axis in range(self.axes)]
+        pairs = list(combinations(self.rng.permutation(self.axes)[:_OPENING_AXES].tolist(), 2))
+        for pair in pairs:
+            side = int(np.sqrt(_DENSE_PAIRS / len(pairs)))
+            planes = np.moveaxis(np.indices((side, side)), 0, 2) / side
+            moves.append(partial(self.grid, list(pair), planes, 1 / side))
+        return moves
 
-    def tries(self, *, deep: bool) -> int:
-        """About how many reports one search tries in each situation."""
-        if self.lists_types:
-            return len(self.prior.types)
-        count = len(self.axes)
-        usual = count * (2 * _SWEEP + 8 + len(_RADII) * (_ZOOM + 2)) + _SCATTER + 8 * _BORROWED
-        return usual + deep * (count * _DEEP_SWEEP + _DEEP_PAIRS * (count > 1))
+    def spreading(self) -> list[Move]:
+        """What follows a discovery: trying it in other situations, and refining it."""
+        return [*[partial(self.borrow, count=16)] * 2, *(partial(self.zoom, radius=radius) for radius in _RADII[2:])]
 
-    def best_lies(self, temptation: Temptation, *, deep: bool = False) -> tuple[Floats, Floats]:
-        """The best lie found in each situation, and its gain. `deep` adds dense sweeps, for narrow windows."""
-        hunt = _Hunt(self, temptation)
-        if self.lists_types:
-            hunt.attempt(np.tile(self._listed, (len(hunt.best), 1, 1)))
-            return hunt.best, hunt.gain
-        hunt.sweep(hunt.truths, hunt.whole_range(_DEEP_SWEEP if deep else _SWEEP))
-        hunt.scatter()
-        if deep and len(self.axes) > 1:
-            hunt.pairs()
-        self._borrow(hunt)
-        if temptation.slope is not None:
-            hunt.climb(temptation.slope)
-        hunt.sweep(hunt.best.copy(), hunt.whole_range(_SWEEP))
-        self._borrow(hunt)
-        for radius in _RADII:
-            hunt.zoom(radius)
-        self._paid.append((hunt.truths[hunt.gain > self.tolerance], hunt.best[hunt.gain > self.tolerance]))
-        return hunt.best, hunt.gain
+    def _with_gradients(self) -> list[Move]:
+        def restart(source: Callable[..., Floats], count: int, starts: int, steps: int) -> Move:
+            return lambda which: self.climb(which, source(which, count=count, keep=starts), steps, 0.08)
 
-    def _borrow(self, hunt: "_Hunt") -> None:
-        """Try what paid elsewhere: the whole lie, the part of it that differs from the truth, or a random part."""
-        paying = hunt.gain > self.tolerance
-        truths, lies = map(np.concatenate, zip((hunt.truths[paying], hunt.best[paying]), *self._paid, strict=True))
-        if not len(lies):
+        return [
+            partial(self.borrow, count=2),
+            partial(self.climb_from_best, steps=8, first_step=0.05),
+            restart(self.scatter, 4, 1, 10),
+            restart(self.borrow, 4, 1, 10),
+            partial(self.climb_from_best, steps=16, first_step=0.02),
+            restart(self.scatter, 12, 4, 15),
+            restart(self.borrow, 8, 2, 15),
+            partial(self.sweep, points=8, from_best=True),
+            partial(self.climb_from_best, steps=30, first_step=0.03),
+            partial(self.sweep, points=16),
+            restart(self.scatter, 32, 8, 25),
+            restart(self.borrow, 16, 4, 25),
+            partial(self.sweep, points=24, from_best=True),
+            restart(self.scatter, 32, 8, 25),
+            partial(self.borrow, count=16),
+            partial(self.climb_from_best, steps=60, first_step=0.03),
+        ]
+
+    def try_listed(self, numbers: Ints, which: Ints) -> None:
+        assert self.reports.listed is not None
+        self.attempt(which, self.reports.listed[:, numbers][self._priors(which)])
+
+    def move_all_axes(self, which: Ints) -> None:
+        """Every bid at an end of the range, shaded or inflated in proportion, or beside the best rival's."""
+        own, low = self.truths[which, None], self.low[which, None]
+        factors = 1 + np.array([-1, -0.5, -0.1, -0.01, 0.03, 0.5])[:, None] * self.rng.uniform(
+            0.3, 1, (len(which), 1, 1)
+        )
+        tries = [self._rungs(which), low + (own - low) * factors]
+        if self.situations.rivals_known:
+            outbidding = self._landmarks[which, :1]
+            tries += [outbidding, np.minimum(outbidding, own)]
+        points = np.concatenate(tries, axis=1)
+        # A misreport of values and one of the budget may each spoil the other.
+        points[:, 1::2, self.situations.values.shape[1] :] = own[..., self.situations.values.shape[1] :]
+        self.attempt(which, points)
+
+    def sweep(self, which: Ints, points: int, most_axes: int | None = None, from_best: bool = False) -> None:
+        """Move one axis at a time over its range."""
+        spread = self.reports.spread(self._bidders(which), np.arange(self.axes), self._jittered(which, points))
+        levels = [spread, self._rungs(which)]
+        if self.situations.rivals_known:
+            levels.append(self._landmarks[which, : 1 if points == 1 else None])
+        axes = self.rng.permutation(self.axes)[:most_axes]
+        self._move_axes(which, (self.points if from_best else self.truths)[which], np.concatenate(levels, axis=1), axes)
+
+    def scatter(self, which: Ints, count: int, keep: int = 0) -> Floats:
+        """`count` reports of each kind: anywhere, partly at the ends, at corners and near the truth."""
+        shape = (len(which), count, self.axes)
+        own, low, high = self.truths[which, None], self.low[which, None], self.high[which, None]
+        anywhere = self.reports.spread(self._bidders(which), np.arange(self.axes), self.rng.random(shape))
+        corners = np.where(self.rng.random(shape) < 0.5, low, high)
+        choice = self.rng.random(shape)
+        mixed = np.where(choice < 0.4, corners[:, ::-1], np.where(choice < 0.75, own, anywhere[:, ::-1]))
+        radii = 0.5 * 0.004 ** self._jittered(which, count)[..., :1]
+        near = own + self.widths[which, None] * radii * self.rng.uniform(-1, 1, shape)
+        return self._best_of(which, np.concatenate([anywhere, mixed, corners, near], axis=1), keep)
+
+    def borrow(self, which: Ints, count: int, keep: int = 0) -> Floats:
+        """Try what paid in `count` other situations: the report, the change, the changed axes, or a few axes."""
+        searches = [self] if self.earlier is None else [self, self.earlier]
+        paid = [(search, np.flatnonzero(search.pays)) for search in searches]
+        truths = np.concatenate([search.truths[rows] for search, rows in paid])
+        reports = np.concatenate([search.points[rows] for search, rows in paid])
+        if not len(reports):
+            return self.points[which, None][:, :keep]
+        bidders = np.concatenate([search.situations.bidders[rows] for search, rows in paid])
+        donors = self._donors(which, truths, bidders, count)
+        report, truth = reports[donors], truths[donors]
+        own, best = self.truths[which, None], self.points[which, None]
+        some = self.rng.random(report.shape) < self.rng.random((*donors.shape, 1))
+        tries = [report, own + (report - truth), np.where(report != truth, report, own), np.where(some, report, best)]
+        return self._best_of(which, np.concatenate(tries, axis=1), keep)
+
+    def zoom(self, which: Ints, radius: float) -> None:
+        """Where a misreport pays, look within `radius` of it: along the axes and, for slanted edges, across them."""
+        which = which[self.pays[which]]
+        if not len(which):
             return
-        # Each situation draws its own donors, so a rare discovery spreads.
-        donors = self.rng.integers(len(lies), size=(len(hunt.best), _BORROWED))
-        lie, changed = lies[donors], lies[donors] != truths[donors]
-        some = self.rng.random(lie.shape) < self.rng.random((*donors.shape, 1))
-        one = np.arange(lie.shape[2]) == self.rng.integers(len(self.axes), size=(*donors.shape, 1))
-        own, best = hunt.truths[:, None], hunt.best[:, None]
-        mixes = [lie, np.where(changed, lie, own), np.where(some, lie, best), np.where(one, lie, best)]
-        hunt.attempt(np.concatenate(mixes, axis=1))
+        reach = radius * self.widths[which, None]
+        levels = self.points[which, None] + reach * (2 * self._jittered(which, 4 if self.axes > 2 else 6) - 1)
+        self._move_axes(which, self.points[which], levels, np.arange(self.axes))
+        steps = reach * self.rng.normal(size=(len(which), 2 * min(self.axes, _OPENING_AXES), self.axes))
+        self.attempt(which, self.points[which, None] + steps)
 
-    def declared(self, reports: Floats) -> Floats:
-        """Move reports onto the declared values, wherever the prior is finite."""
-        whole = not self.prior.independent_items
-        items = len(self.prior.marginals)
-        if whole:
-            reports[..., :items] = self._tree.data[self._tree.query(reports[..., :items])[1]]
-        for axis, prior in enumerate(self.axes):
-            if isinstance(prior, Finite) and not (whole and axis < items):
-                nearest = np.searchsorted((prior.support[1:] + prior.support[:-1]) / 2, reports[..., axis])
-                reports[..., axis] = prior.support[nearest]
-        return reports
+    def grid(self, axes: list[int], parts: Floats, spacing: float, which: Ints) -> None:
+        """Move `axes` over `parts` (parts, points, axes) of a grid on the unit cube, shifted within its `spacing`."""
+        shifts = spacing * self.rng.random((len(which), 1, len(axes)))
+        for part in parts:
+            points = np.repeat(self.truths[which, None], len(part), axis=1)
+            points[..., axes] = self.reports.spread(self._bidders(which), np.array(axes), part + shifts)
+            self.attempt(which, points)
+
+    def climb_from_best(self, which: Ints, steps: int, first_step: float) -> None:
+        self.climb(which, self.points[which, None], steps, first_step)
+
+    def climb(self, which: Ints, starts: Floats, steps: int, first_step: float) -> None:
+        ascend(self, which, starts, steps, first_step)
+
+    def _move_axes(self, which: Ints, centres: Floats, levels: Floats, axes: Ints) -> None:
+        """Move each of `axes` alone to `levels` (situations, points, axes), and then the most useful together."""
+        best_levels = centres.copy()
+        best_gains = np.full(centres.shape, -np.inf)
+        to_beat = np.where((centres == self.points[which]).all(1), self.gains[which], 0)
+        for axis in axes:
+            points = np.repeat(centres[:, None], levels.shape[1], axis=1)
+            points[..., axis] = levels[..., axis]
+            gains = self.attempt(which, points)
+            best_gains[:, axis] = gains.max(1)
+            useful = best_gains[:, axis] > to_beat + self.negligible[which]
+            best_levels[useful, axis] = points[useful, gains[useful].argmax(1), axis]
+        several = (best_levels != centres).sum(1) > 1
+        ranks = np.argsort(np.argsort(-best_gains[several], axis=1), axis=1)
+        counts = np.unique(np.geomspace(2, max(2, len(axes)), 6).round())
+        together = ranks[:, None] < counts[:, None]
+        self.attempt(which[several], np.where(together, best_levels[several, None], centres[several, None]))
+
+    def _best_of(self, which: Ints, points: Floats, keep: int) -> Floats:
+        """Try `points`, and return the best in each of `keep` runs of them: the best few overall would share a hill."""
+        gains = self.attempt(which, points)
+        if not keep:
+            return points[:, :0]
+        runs = points.reshape(len(which), keep, -1, self.axes)
+        best = gains.reshape(len(which), keep, -1).argmax(2)
+        return np.asarray(np.take_along_axis(runs, best[..., None, None], axis=2)[:, :, 0])
+
+    def _donors(self, which: Ints, truths: Floats, bidders: Ints, count: int) -> Ints:
+        """Rows of `truths`, (situations, count): half are like each situation, and half spread a rare discovery."""
+        donors = self.rng.integers(len(truths), size=(len(which), count))
+        candidates = self.rng.integers(len(truths), size=(len(which), 8 * count))
+        gaps = (truths[candidates] - self.truths[which, None]) / np.maximum(self.widths[which, None], 1e-300)
+        distances = np.abs(gaps).mean(2) + (bidders[candidates] != self.situations.bidders[which, None])
+        donors[:, : count // 2] = np.take_along_axis(candidates, np.argsort(distances)[:, : count // 2], axis=1)
+        return donors
 
     @cached_property
-    def _listed(self) -> Floats:
-        """Types that differ only in their task make the same report."""
-        return np.unique(self.prior.types.reports, axis=0)
+    def _landmarks(self) -> Floats:
+        """Bids at which outcomes may jump, (situations, 4, axes): just above and below the two highest rivals'."""
+        situations = self.situations
+        padded = np.pad(situations.profiles.values, ((0, 0), (2, 0), (0, 0)))
+        first, second, third = np.sort(padded, axis=1)[:, :-4:-1][situations.rows].swapaxes(0, 1)
+        highest = np.where(situations.values >= first, second, first)
+        next_highest = np.where(situations.values >= second, third, second)
+        rivals = np.stack([highest, highest, next_highest, next_highest], axis=1)
+        items = highest.shape[1]
+        steps = 1e-7 * self.widths[:, None, :items] + 2 * situations.tolerance.precision.epsilon * rivals
+        landmarks = np.repeat(self.truths[:, None], 4, axis=1)
+        landmarks[..., :items] = rivals + np.array([1, -1, 1, -1])[:, None] * steps
+        return landmarks
 
-    @cached_property
-    def _tree(self) -> Any:
-        from scipy.spatial import KDTree
+    def _jittered(self, which: Ints, points: int) -> Floats:
+        """Evenly spaced numbers in [0, 1), (situations, points, axes), with a new offset in each situation."""
+        return (np.arange(points)[:, None] + self.rng.random((len(which), 1, self.axes))) / points
 
-        types = self.prior.factors[0]
-        assert isinstance(types, Finite)
-        return KDTree(types.support)
+    def _rungs(self, which: Ints) -> Floats:
+        return np.asarray(self.reports.rungs[self._priors(which)].swapaxes(1, 2))
 
+    def _bidders(self, which: Ints) -> Ints:
+        return self.situations.bidders[which, None, None]
 
-class _Hunt:
-    """The best lie so far in each situation, and the moves that look for a better one."""
-
-    def __init__(self, search: LieSearch, temptation: Temptation) -> None:
-        self.search, self.temptation, self.rng = search, temptation, search.rng
-        self.truths, self.count = temptation.truths, len(search.axes)
-        self.honest = temptation.utility(self.truths[:, None])
-        self.best, self.gain = self.truths.copy(), np.zeros(len(self.truths))
-        self.situations = np.arange(len(self.truths))
-        self.low = np.array([axis.lowest for axis in search.axes])
-        tops = [a.highest if np.isfinite(a.highest) else float(a.at_tail(np.array(1e-4))) for a in search.axes]
-        self.high = np.maximum(tops, self.truths[:, : self.count])[:, None]
-        if search.prior.private_budget is not None and search.verified_budgets:
-            self.high[:, 0, -1] = self.truths[:, -1]
-        self.span = self.high - self.low
-        self._seen: list[tuple[Floats, Floats]] = []
-
-    def attempt(self, reports: Floats) -> Floats:
-        """Try reports (situations, tries, items + 1), first made admissible in place, and return their gains."""
-        np.clip(reports[..., : self.count], self.low, self.high, out=reports[..., : self.count])
-        gains = self.temptation.utility(self.search.declared(reports)) - self.honest
-        top = gains.argmax(1)
-        better = gains[self.situations, top] > self.gain
-        self.best[better], self.gain[better] = reports[better, top[better]], gains[better, top[better]]
-        return gains
-
-    def around(self, centre: Floats, moved: Floats) -> Floats:
-        """Reports with the searched axes at `moved` (situations, tries, axes), and the rest as in `centre`."""
-        reports = np.repeat(centre[:, None], moved.shape[1], axis=1)
-        reports[..., : self.count] = moved
-        return reports
-
-    def jittered(self, points: int) -> Floats:
-        """Evenly spaced numbers in [0, 1], (situations, points, axes), with a new offset in each situation."""
-        return (np.arange(points)[:, None] + self.rng.random((len(self.best), 1, self.count))) / points
-
-    def whole_range(self, points: int) -> Floats:
-        steps = self.jittered(points)
-        spread = self.low + self.span * steps
-        for axis, prior in enumerate(self.search.axes):
-            if not np.isfinite(prior.highest):  # Even steps would nearly all fall in the tail.
-                spread[:, ::2, axis] = prior.at_tail(steps[:, ::2, axis])
-        levels = [spread, self.high, self.high - self.span]
-        if (marks := self.temptation.landmarks) is not None:
-            marks = self.around(self.truths, self.high.repeat(marks.shape[1], axis=1))[..., : self.count]
-            marks[..., : self.truths.shape[1] - 1] = self.temptation.landmarks
-            levels += [marks + 1e-6 * self.span, marks - 1e-6 * self.span]
-        return np.concatenate(levels, axis=1)
-
-    def sweep(self, centre: Floats, levels: Floats) -> None:
-        """Move one axis at a time to `levels` (situations, points, axes), then the most useful ones together."""
-        best_level, best_gain = np.empty((2, len(centre), self.count))
-        for axis in range(self.count):
-            reports = np.repeat(centre[:, None], levels.shape[1] + 1, axis=1)
-            reports[:, 1:, axis] = levels[..., axis]
-            gains = self.attempt(reports)
-            top = gains.argmax(1)
-            best_level[:, axis], best_gain[:, axis] = reports[self.situations, top, axis], gains.max(1)
-        if self.count > 1:
-            rank: Ints = np.argsort(np.argsort(-best_gain, axis=1), axis=1)
-            together = rank[:, None] <= np.arange(1, self.count)[:, None]
-            self.attempt(self.around(centre, np.where(together, best_level[:, None], centre[:, None, : self.count])))
-
-    def scatter(self) -> None:
-        """Reports anywhere, at corners, near the truth, and on the rays that shade or inflate every bid."""
-        shape = (len(self.best), _SCATTER // 4, self.count)
-        own, rng = self.truths[:, None, : self.count], self.rng
-        anywhere = self.low + self.span * rng.random(shape)
-        mixed = np.choose(rng.integers(4, size=shape), [self.low, self.high, own, anywhere[:, ::-1]])
-        corners = self.low + self.span * rng.integers(2, size=shape)
-        near = own + self.span * rng.normal(size=shape) * np.geomspace(0.003, 0.3, shape[1])[:, None]
-        rays = self.low + (own - self.low) * 1.5 * self.jittered(shape[1] // 2)[..., :1]
-        reports = self.around(self.truths, np.hstack([anywhere, mixed, corners[:, ::2], near, rays]))
-        self._seen.append((reports, self.attempt(reports)))
-
-    def pairs(self) -> None:
-        """Move two axes together, over a grid of their whole range."""
-        pairs = self.rng.permutation(list(combinations(range(self.count), 2)))[:64]
-        side = int(np.sqrt(_DEEP_PAIRS / len(pairs)))
-        for first, second in pairs:
-            levels = self.low + self.span * self.jittered(side)
-            reports = np.repeat(self.truths[:, None], side * side, axis=1)
-            reports[..., first] = np.repeat(levels[..., first], side, axis=1)
-            reports[..., second] = np.tile(levels[..., second], side)
-            self.attempt(reports)
-
-    def zoom(self, radius: float) -> None:
-        """Look within `radius` of the best lie, along the axes and, for slanted edges, in random directions."""
-        centre = self.best.copy()
-        self.sweep(centre, centre[:, None, : self.count] + radius * self.span * (2 * self.jittered(_ZOOM) - 1))
-        steps = radius * self.span * self.rng.normal(size=(len(centre), 2 * self.count, self.count))
-        self.attempt(self.around(self.best, self.best[:, None, : self.count] + steps))
-
-    def climb(self, slope: Callable[[Floats], tuple[Floats, Floats]]) -> None:
-        """Gradient ascent with a step for each bid that grows until the slope turns (Rprop), from several starts."""
-        reports, gains = self._seen[0]
-        # The best of each kind of scattered report, since the best few overall would share one hill.
-        kinds = np.array_split(np.arange(gains.shape[1]), _CLIMBERS - 2)
-        starts = [reports[self.situations, kind[gains[:, kind].argmax(1)]] for kind in kinds]
-        points = np.stack([self.truths, self.best, *starts], axis=1)
-        items = points.shape[2] - 1
-        step = np.broadcast_to(0.02 * self.span[..., :items], points[..., :items].shape)
-        heading, summit, height = np.zeros(step.shape), points.copy(), np.full(points.shape[:2], -np.inf)
-        for _ in range(_CLIMB_STEPS):
-            worth, gradient = slope(points)
-            summit[worth > height], height = points[worth > height], np.maximum(height, worth)
-            agreement, heading = heading * np.sign(gradient), np.sign(gradient)
-            step = np.minimum(step * np.choose(agreement.astype(int) + 1, [0.5, 1.0, 1.25]), self.span[..., :items] / 4)
-            points[..., :items] = np.clip(
-                points[..., :items] + step * heading, self.low[:items], self.high[..., :items]
-            )
-        self.attempt(summit)
+    def _priors(self, which: Ints) -> Ints:
+        return self.reports.priors[self.situations.bidders[which]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -11,13 +12,16 @@ from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles,
 from mechopt.formulations.auction.sampling import Profiles, Sampler
 from mechopt.formulations.mechanisms.base import Outcome
 from mechopt.solvers.audit.oracle import Oracle
+from mechopt.solvers.audit.tolerance import Tolerance
 from mechopt.solvers.audit.witness import Fault, Witness, one_case, shortfalls
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.progress import steps
 
 MAX_LISTED_BIDS = 30_000_000
 
+_FAULTS: tuple[Fault, ...] = ("participation", "budget", "subsidy", "supply")
 _REPLICATES = 32
+_FEWEST_REPLICATES = 4
 _SAMPLED_BIDS = 1 << 23
 
 
@@ -65,15 +69,15 @@ def all_profiles(problem: Auction) -> Iterator[tuple[slice, Profiles]]:
 
 
 class Tally:
-    """Calls a mechanism on profiles. With `tolerances`, it also keeps the worst case of each broken rule."""
+    """Calls a mechanism on profiles. With a `tolerance`, it also keeps the worst case of each broken rule."""
 
-    def __init__(self, oracle: Oracle, tolerances: dict[Fault, float] | None = None) -> None:
-        self.oracle, self.problem = oracle, oracle.problem
-        self._tolerances = tolerances or {}
-        self._worst: dict[Fault, Witness] = {}
-        self._broken = dict.fromkeys(self._tolerances, 0.0)
-        self._sums = [np.zeros(2)]
-        self._count, self._weight = 0, 0.0
+    def __init__(self, oracle: Oracle, tolerance: Tolerance | None = None) -> None:
+        self.oracle = oracle
+        self.problem = oracle.problem
+        self._tolerance = tolerance
+        self._worst = dict.fromkeys(_FAULTS, 0.0)
+        self._witnesses: dict[Fault, Witness] = {}
+        self._restart()
 
     def add(self, profiles: Profiles) -> Outcome:
         outcome = self.oracle(profiles)
@@ -82,34 +86,29 @@ class Tally:
         ]
         self._count += len(profiles)
         self._weight += profiles.weights.sum()
-        if self._tolerances:
-            self._check(profiles, outcome)
+        self.check(profiles, outcome)
         return outcome
 
     def add_prior(self, rng: np.random.Generator, deadline: Deadline) -> None:
-        """Sum over the whole prior if it can be listed, and otherwise over independent scrambles of Sobol points."""
-        problem, joint = self.problem, self.problem.joint
-        if joint is not None and not problem.private_budgets:
-            budgets = np.tile([bidder.lowest_budget for bidder in problem.bidders], (len(joint), 1))
-            self.add(Profiles(joint.support, budgets, joint.support[..., :0], joint.probabilities))
-        elif listable(problem):
-            for _, profiles in all_profiles(problem):
-                self.add(profiles)
-        else:
-            sampler = Sampler(problem)
-            count = int(np.clip(_SAMPLED_BIDS // (_REPLICATES * len(problem.bidders) * problem.items), 16, 1 << 15))
-            count = 1 << (count - 1).bit_length()
+        """Sum over the whole prior if it can be listed in time, and otherwise over scrambles of Sobol points."""
+        with self.oracle.pacer.until(deadline.share(0.75)):
+            if self._add_listed():
+                return
+        self._restart()
+        sampler = Sampler(self.problem)
+        count = int(np.clip(_SAMPLED_BIDS // (_REPLICATES * prod(self.problem.shape)), 16, 1 << 15))
+        count = 1 << (count - 1).bit_length()
+        if deadline.limit() is not None:
             # A slow mechanism gets smaller replicates, rather than too few for a standard error.
-            if np.isfinite(before := deadline.left):
-                trial = sampler.plain(min(count, 256), rng)
-                self.oracle(trial)
-                while count > 16 and (before - deadline.left) * _REPLICATES * count / len(trial) > 4 * before:
-                    count //= 2
-            self._sums = []
-            for replicate in steps("Estimating revenue", _REPLICATES):
-                if replicate < 8 or not deadline.passed:
-                    self._sums.append(np.zeros(2))
-                    self.add(sampler.even(count, rng))
+            with self.oracle.pacer.until(deadline.share(0.25)):
+                self.oracle(sampler.plain(min(count, 256), np.random.default_rng(0)))
+            while count > 1 and count * _REPLICATES > self.oracle.pacer.profiles_within(2 * deadline.left):
+                count //= 2
+        self._sums = []
+        for replicate in steps("Estimating revenue", _REPLICATES):
+            if replicate < _FEWEST_REPLICATES or not deadline.passed:
+                self._sums.append(np.zeros(2))
+                self.add(sampler.even(count, rng))
 
     def takings(self) -> Takings:
         sums, exact = np.array(self._sums), len(self._sums) == 1
@@ -118,19 +117,56 @@ class Tally:
         return Takings(revenue, errors[0], welfare, errors[1], self._count, exact)
 
     def violations(self) -> dict[Fault, Violation]:
-        found = dict.fromkeys(self._tolerances, Violation())
-        for fault, witness in self._worst.items():
-            serious = witness.amount > self._tolerances[fault]
-            shown = witness.measured(self.oracle) if serious else witness
-            found[fault] = Violation(shown.amount, self._broken[fault] / self._weight, shown if serious else None)
+        found = {fault: Violation(worst) for fault, worst in self._worst.items()}
+        for fault, claim in self._witnesses.items():
+            witness = claim.measured(self.oracle)
+            found[fault] = Violation(
+                max(self._worst[fault], witness.amount), self._broken[fault] / self._weight, witness
+            )
         return found
 
-    def _check(self, profiles: Profiles, outcome: Outcome) -> None:
+    def check(self, profiles: Profiles, outcome: Outcome) -> None:
+        """Look for broken rules. Profiles of weight zero can give a witness, and leave the rates as they are."""
+        if (tolerance := self._tolerance) is None:
+            return
         for fault, amounts in shortfalls(self.problem, profiles, outcome, listable(self.problem)).items():
-            if fault not in self._tolerances or (worst := float(amounts.max())) <= 0:
-                continue
-            if worst > self._tolerances[fault]:
-                self._broken[fault] += float(profiles.weights @ (amounts > self._tolerances[fault]).mean(1))
-            if fault not in self._worst or worst > self._worst[fault].amount:
-                row, bidder = divmod(int(amounts.argmax()), amounts.shape[1])
-                self._worst[fault] = Witness(fault, bidder, one_case(profiles, row), worst)
+            worst = float(amounts.max())
+            least = tolerance.supply if fault == "supply" else tolerance.least
+            if worst > least:
+                serious = amounts > (least if fault == "supply" else tolerance.at(profiles.values)[:, None])
+                worst = float(amounts.max(where=~serious, initial=0))
+                self._broken[fault] += float(profiles.weights @ serious.mean(1))
+                row, bidder = divmod(int((amounts * serious).argmax()), amounts.shape[1])
+                claim = Witness(fault, bidder, one_case(profiles, row), float(amounts[row, bidder]))
+                if serious.any() and claim.amount >= self._witnesses.get(fault, claim).amount:
+                    self._witnesses[fault] = claim
+            self._worst[fault] = max(self._worst[fault], worst)
+
+    def _restart(self) -> None:
+        """Forget the sums. A witness stays valid."""
+        self._sums = [np.zeros(2)]
+        self._broken = dict.fromkeys(_FAULTS, 0.0)
+        self._count = 0
+        self._weight = 0.0
+
+    def _add_listed(self) -> bool:
+        problem, joint = self.problem, self.problem.joint
+        if joint is not None and not problem.private_budgets:
+            self.oracle.pacer.require_time_for(len(joint))
+            budgets = np.tile([bidder.lowest_budget for bidder in problem.bidders], (len(joint), 1))
+            self.add(Profiles(joint.support, budgets, joint.support[..., :0], joint.probabilities))
+            return True
+        if not listable(problem):
+            return False
+        for _ in self.add_all_profiles():
+            pass
+        return True
+
+    def add_all_profiles(self) -> Iterator[tuple[slice, Profiles, Outcome]]:
+        """Add a finite problem's profiles, a chunk at a time, unless the mechanism is too slow for that."""
+        count = self.problem.profile_count or 0
+        self._restart()
+        self.oracle.pacer.require_time_for(count)
+        for part, profiles in all_profiles(self.problem):
+            yield part, profiles, self.add(profiles)
+            self.oracle.pacer.require_time_for(count - part.stop)

@@ -53,7 +53,7 @@ class Witness:
     """`bidder` gains `amount` by reporting `lie`, or another rule is broken by `amount` at truthful bids.
 
     `cases` holds one profile, or for an interim claim the weighted profiles that it averages over.
-    `lie` is the reported values, followed by the reported budget.
+    `lie` is the reported values, followed by the reported budget. `outside` says that it leaves the prior's range.
     """
 
     fault: Fault
@@ -61,6 +61,7 @@ class Witness:
     cases: Profiles
     amount: float
     lie: Floats | None = None
+    outside: bool = False
 
     def replay(self, problem: Auction, mechanism: Any) -> float:
         """Call the mechanism again, and return the amount."""
@@ -75,12 +76,17 @@ class Witness:
         truthful = oracle(cases)
         if self.lie is None:
             return shortfalls(oracle.problem, cases, truthful)[self.fault][:, self.bidder]
-        bids, budgets = cases.values.copy(), cases.budgets.copy()
-        bids[:, self.bidder], budgets[:, self.bidder] = self.lie[:-1], self.lie[-1]
-        gains = utilities(cases.values, oracle(replace(cases, values=bids, budgets=budgets))) - utilities(
-            cases.values, truthful
-        )
+        gains = utilities(cases.values, oracle(self.told)) - utilities(cases.values, truthful)
         return np.asarray(gains[:, self.bidder])
+
+    @property
+    def told(self) -> Profiles:
+        """What the mechanism is told in each case."""
+        told = replace(self.cases, values=self.cases.values.copy(), budgets=self.cases.budgets.copy())
+        if self.lie is not None:
+            told.values[:, self.bidder] = self.lie[:-1]
+            told.budgets[:, self.bidder] = self.lie[-1]
+        return told
 
     def describe(self) -> str:
         own = f"bidder {self.bidder}, with values {_brief(self.cases.values[0, self.bidder])}"
@@ -92,6 +98,7 @@ class Witness:
             where += f" with tasks of {_brief(self.cases.tasks[0, :, FREQUENCY])} GHz"
         if self.lie is not None:
             claimed = f" with budget {self.lie[-1]:.6g}" if self.lie[-1] != budget else ""
+            claimed += ", outside the prior's range," * self.outside
             return f"{own}, gains {self.amount:.6g} by bidding {_brief(self.lie[:-1])}{claimed} {where}"
         what = {
             "participation": f"is {self.amount:.6g} worse off than by staying away",
@@ -113,6 +120,8 @@ class Witness:
             record["reachable"] = (tasks[..., REACH] > 0).tolist()
         if self.lie is not None:
             record |= {"lie": self.lie[:-1].tolist(), "gain": self.amount}
+            if self.outside:
+                record["outside"] = True
             if np.isfinite(self.lie[-1]):
                 record["lie_budget"] = float(self.lie[-1])
         if not single:

@@ -217,7 +217,8 @@ def test_the_assertion_helper_fails_with_the_witness():
 def test_revenue_above_the_ceiling_fails_even_with_no_witness():
     problem = grid(2, 2, 2)
     dishonest = mo.verify(problem, suspects.first_price)
-    unseen = replace(dishonest, audit=replace(dishonest.audit, regret=replace(dishonest.audit.regret, witness=None)))
+    unseen = replace(dishonest, audit=verify(problem, suspects.second_price).audit)
+    unseen = replace(unseen, audit=replace(unseen.audit, takings=dishonest.audit.takings))
     assert (unseen.passed, unseen.witness) == (False, None)
     assert mo.verify(problem, suspects.first_price, tolerance=2.5).passed
 
