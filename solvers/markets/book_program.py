@@ -1,19 +1,25 @@
 """A book's welfare optimum from HiGHS: an LP, or a MIP if some orders are all-or-nothing."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
-from mechopt.formulations.arrays import Bools, Floats
+from mechopt.formulations.arrays import Bools, Floats, Ints
 from mechopt.formulations.errors import NotApplicableError, SolverError, TooLargeError
 from mechopt.formulations.markets.order_book import OrderBook
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.markets.crossing import Crossing
 
-MAX_PROGRAM_ORDERS = 200_000
+MAX_LP_ORDERS = 2_000_000
+# Beyond these, one step of HiGHS on the one long row takes seconds, and the clock cannot stop it.
+MAX_CORE, _MOST_PRESOLVED = 20_000, 1_000
+
+BookStatus = Literal["optimal", "reduced", "approximate", "time_limit"]
 
 _FIRST_CORE = 200
 _MOST_CUTS = 50
+_ROUNDING = 1e-13
 _UNSERVED = (
     "beside all-or-nothing orders, those with no limit must all be filled, and here they cannot be; "
     "give them a limit, such as the market's price cap"
@@ -22,11 +28,11 @@ _UNSERVED = (
 
 @dataclass(frozen=True)
 class Optimum:
-    """`ceiling` is a proven bound on welfare, which `filled` reaches if `finished`."""
+    """`ceiling` is a proven bound on welfare, which `filled` reaches if it is optimal."""
 
     filled: Floats
     ceiling: float
-    finished: bool = True
+    status: BookStatus = "optimal"
 
 
 def price_ceiling(book: OrderBook, price: float) -> float:
@@ -39,9 +45,9 @@ def linear_optimum(book: OrderBook, crossing: Crossing, deadline: Deadline) -> O
 
     Those are the ones returned, since the LP breaks ties as it pleases.
     """
-    if len(book) > MAX_PROGRAM_ORDERS:
+    if len(book) > MAX_LP_ORDERS:
         raise TooLargeError(
-            f"the LP would have {len(book):,} orders; the limit is {MAX_PROGRAM_ORDERS:,}. Use --solver exact"
+            f"the LP would have {len(book):,} orders; the limit is {MAX_LP_ORDERS:,}. Use --solver exact"
         )
     from mechopt.solvers.exact.highs import Session
 
@@ -49,7 +55,7 @@ def linear_optimum(book: OrderBook, crossing: Crossing, deadline: Deadline) -> O
     origin = float(np.median(book.values))
     run = Session(book.program(lot, origin=origin)).run(deadline)
     if not run.finished or run.multipliers is None:
-        return Optimum(crossing.filled(), price_ceiling(book, crossing.price()), finished=False)
+        return Optimum(crossing.filled(), price_ceiling(book, crossing.price()), "time_limit")
     price = origin + run.multipliers[0] / lot
     # A basic solution's price is some order's limit, and a vast order would magnify any rounding in it.
     nearest = book.values[np.abs(book.values - price).argmin()]
@@ -57,11 +63,7 @@ def linear_optimum(book: OrderBook, crossing: Crossing, deadline: Deadline) -> O
 
 
 def best_fills(book: OrderBook, crossing: Crossing, deadline: Deadline) -> Optimum:
-    """Sorting, if that splits no all-or-nothing order. Otherwise a MIP over the orders near the margin.
-
-    Welfare is the price ceiling less what each order loses by not trading as it pleases. So an order that would lose
-    more than the best gap so far stays as sorting left it, and the core of free orders grows until that is proven.
-    """
+    """Sorting, if that splits no all-or-nothing order. Otherwise a MIP over the orders near the margin."""
     relaxed = crossing.filled()
     price = crossing.price()
     ceiling = price_ceiling(book, price)
@@ -69,19 +71,28 @@ def best_fills(book: OrderBook, crossing: Crossing, deadline: Deadline) -> Optim
         raise NotApplicableError(_UNSERVED)
     if not (book.all_or_nothing & (relaxed > 0) & (relaxed < book.quantities)).any():
         return Optimum(relaxed, ceiling)
+    return _search(book, crossing, price, ceiling, deadline)
+
+
+def _search(book: OrderBook, crossing: Crossing, price: float, ceiling: float, deadline: Deadline) -> Optimum:
+    """Welfare is the price ceiling less what each order loses by not trading as it pleases.
+
+    So an order that would lose more than the best gap so far stays as sorting left it, and the core of free orders
+    grows until that is proven.
+    """
+    in_turn, distances = _in_turn(crossing)
     losses = _losses(book, crossing, price)
-    ranked = np.sort(losses[np.isfinite(losses)])
+    ranked = np.flatnonzero(losses < np.inf)
+    ranked = ranked[np.lexsort((distances[ranked], losses[ranked]))]
     best = Crossing.of(book.buying, np.where(book.all_or_nothing, 0, book.quantities), book.prices).filled()
     size = _FIRST_CORE
     proven_loss = 0.0
+    status: BookStatus = "time_limit"
     while not deadline.passed:
-        core = losses <= ranked[min(size, len(ranked)) - 1]
-        if core.sum() > MAX_PROGRAM_ORDERS:
-            raise TooLargeError(
-                f"the MIP would have {core.sum():,} orders near the margin; the limit is {MAX_PROGRAM_ORDERS:,}"
-            )
+        core = (in_turn > 0) & (in_turn < book.quantities) & ~book.unlimited
+        core[ranked[:size]] = True
         outside = losses.min(where=~core, initial=np.inf)
-        filled, finished, loss = _solve_core(book, core, relaxed, price, deadline)
+        filled, finished, loss = _solve_core(book, core, in_turn, price, deadline)
         if loss < np.inf:
             proven_loss = max(proven_loss, min(loss, outside))
         elif outside == np.inf:
@@ -92,10 +103,25 @@ def best_fills(book: OrderBook, crossing: Crossing, deadline: Deadline) -> Optim
         if not finished:
             break
         gap = np.inf if filled is None else ceiling - book.welfare(best)
-        if gap <= outside:
+        if gap <= outside + _ROUNDING * ceiling:
             return Optimum(best, book.welfare(best))
-        size = min(4 * int(core.sum()), int(np.searchsorted(ranked, gap, side="right")))
-    return Optimum(best, max(book.welfare(best), ceiling - proven_loss), finished=False)
+        if size >= MAX_CORE:
+            status = "approximate"
+            break
+        size = min(4 * size, int((losses < gap).sum()), MAX_CORE)
+    return Optimum(best, max(book.welfare(best), ceiling - proven_loss), status)
+
+
+def _in_turn(crossing: Crossing) -> tuple[Floats, Ints]:
+    """Fills with ties served in turn, which split at most one order; and how many places each is from the margin."""
+    filled = np.zeros(crossing.size)
+    distances = np.zeros(crossing.size, dtype=int)
+    for queue in (crossing.demand, crossing.supply):
+        whole, touched = queue.reached(crossing.volume)
+        filled[queue.orders[:whole]] = queue.quantities[:whole]
+        filled[queue.orders[whole:touched]] = crossing.volume - queue.ahead[whole]
+        distances[queue.orders] = np.abs(np.arange(len(queue.orders)) - whole)
+    return filled, distances
 
 
 def serves_unlimited(book: OrderBook, filled: Floats) -> bool:
@@ -104,7 +130,7 @@ def serves_unlimited(book: OrderBook, filled: Floats) -> bool:
 
 
 def _no_worse(book: OrderBook, filled: Floats, best: Floats) -> bool:
-    return not serves_unlimited(book, best) or book.welfare(filled) >= book.welfare(best) * (1 - 1e-12)
+    return not serves_unlimited(book, best) or book.welfare(filled) >= book.welfare(best) * (1 - _ROUNDING)
 
 
 def _lot(quantities: Floats) -> float:
@@ -138,7 +164,8 @@ def _solve_core(
     )
     lot = _lot(part.quantities[part.all_or_nothing])
     program, net = part.program(lot, origin=price), np.array([(part.signs * relaxed[core]).sum() / lot])
-    session = Session(replace(program, rows=(replace(program.rows[0], lower=net, upper=net),)))
+    program = replace(program, rows=(replace(program.rows[0], lower=net, upper=net),))
+    session = Session(program)
     for _ in range(_MOST_CUTS):
         try:
             run = session.run(deadline)

@@ -1,7 +1,6 @@
 """Rules that clear a book: a uniform price, McAfee's trade reduction, and VCG."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -9,13 +8,18 @@ from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import InputError, NotApplicableError
 from mechopt.formulations.markets.order_book import POSITIONS, OrderBook
 from mechopt.solvers.base import Deadline
-from mechopt.solvers.markets.book_program import Optimum, best_fills, linear_optimum, price_ceiling
+from mechopt.solvers.markets.book_program import BookStatus, Optimum, best_fills, linear_optimum, price_ceiling
 from mechopt.solvers.markets.crossing import Crossing, between
 from mechopt.solvers.markets.externalities import externalities
 from mechopt.solvers.markets.timed import Timed
 
 # Balancing all-or-nothing orders is a subset-sum problem, which might otherwise never end.
 DEFAULT_SECONDS = 60.0
+
+_UNPROVEN = {
+    "time_limit": "These are the best fills found in the time limit; raise it (--time-limit).",
+    "approximate": "These are the best fills found; too many orders lie near the margin to prove them optimal.",
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Clearing:
     price_range: tuple[float, float] | None
     ceiling: float
     method: str
-    status: Literal["optimal", "reduced", "time_limit"] = "optimal"
+    status: BookStatus = "optimal"
     notes: tuple[str, ...] = ()
     budget: tuple[float, float] = (0.0, 0.0)
 
@@ -78,9 +82,9 @@ class UniformPrice(Timed):
 def _at_one_price(book: OrderBook, crossing: Crossing, best: Optimum, position: float) -> Clearing:
     filled = best.filled
     method = "uniform price, MIP" if book.all_or_nothing.any() else "uniform price"
-    status: Literal["optimal", "time_limit"] = "optimal" if best.finished else "time_limit"
+    status = best.status
     supported = _equilibrium(book, crossing, filled)
-    notes = [] if best.finished else ["These are the best fills found in the time limit; raise it (--time-limit)."]
+    notes = [_UNPROVEN[status]] if status in _UNPROVEN else []
     if not filled.any():
         return Clearing(filled, np.zeros(len(book)), None, supported, best.ceiling, method, status, tuple(notes))
     price = crossing.price(position)
@@ -178,10 +182,11 @@ class VCG(Timed):
         crossing = Crossing.of_book(book)
         best = best_fills(book, crossing, deadline)
         uniform = _at_one_price(book, crossing, best, POSITIONS[book.price_rule])
-        bills = externalities(book, crossing, best.filled, deadline) if best.finished else None
+        bills = externalities(book, crossing, best.filled, deadline) if best.status == "optimal" else None
         if bills is None:
-            note = "The time limit passed before VCG's payments were proven, so these trades are at a uniform price."
-            return replace(uniform, status="time_limit", notes=(*uniform.notes, note))
+            note = "VCG's payments need proven optima, which were not reached, so these trades are at a uniform price."
+            status: BookStatus = "time_limit" if deadline.passed or best.status == "time_limit" else "approximate"
+            return replace(uniform, status=status, notes=(*uniform.notes, note))
         payments = _spread(book, best.filled, bills, uniform.price or 0.0)
         budget = (-np.inf, np.inf if book.all_or_nothing.any() else 0.0)
         return Clearing(best.filled, payments, None, uniform.price_range, best.ceiling, "VCG", budget=budget)

@@ -20,7 +20,7 @@ _UNBOUNDED = (
 
 
 def externalities(book: OrderBook, crossing: Crossing, filled: Floats, deadline: Deadline) -> Floats | None:
-    """Each trader's payment for the optimal fills, or None if the time runs out first.
+    """Each trader's payment for the optimal fills, or None if it cannot be proven in time.
 
     Without a net buyer, its units go to the others' best unfilled bids and dearest filled offers. Without a net
     seller, they come from the others' lowest filled bids and cheapest unfilled offers.
@@ -53,7 +53,7 @@ def _by_clearing_again(book: OrderBook, filled: Floats, deadline: Deadline) -> F
             best = best_fills(rest, Crossing.of_book(rest), deadline)
         except NotApplicableError:
             raise NotApplicableError(_UNBOUNDED) from None
-        if not best.finished or deadline.passed:
+        if best.status != "optimal" or deadline.passed:
             return None
         bills[winners[step]] -= book.welfare(filled) - book.welfare(best.filled)
     return bills

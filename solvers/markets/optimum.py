@@ -42,10 +42,12 @@ class Conic(Timed):
 
         deadline = Deadline(self.time_limit)
         model = WelfareModel(market)
-        settings = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-10)
+        # CVXPY's quadratic form of a user's many small functions can take gigabytes, where their cones take little.
+        form = {"use_quad_obj": market.built_in is not None}
+        settings = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), 1e-10) | form
         for fraction in _STEP_FRACTIONS:
             with suppress(cp.SolverError), warnings.catch_warnings(action="ignore"):
-                model.problem.get_problem_data("CLARABEL")  # Compiled first, so that the clock below is right.
+                model.problem.get_problem_data("CLARABEL", solver_opts=form)  # Compiled before the clock is read.
                 model.problem.solve("CLARABEL", time_limit=deadline.left, max_step_fraction=fraction, **settings)
             if (status := model.problem.status) in (cp.OPTIMAL, cp.OPTIMAL_INACCURATE):
                 break
