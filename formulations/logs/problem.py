@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import ClassVar, Literal, get_args
@@ -9,24 +10,30 @@ from typing import ClassVar, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mechopt.formulations.arrays import Floats, Ints, amounts
-from mechopt.formulations.errors import InputError, require_choice, require_count
-from mechopt.formulations.logs.lots import Lots, Screen
+from mechopt.formulations.arrays import Ints, amounts
+from mechopt.formulations.errors import InputError, require_choice
+from mechopt.formulations.logs.columns import Columns
+from mechopt.formulations.logs.gathering import Gathering, Outcomes
+from mechopt.formulations.logs.lots import Lots
+from mechopt.formulations.logs.units import Units
 from mechopt.formulations.problem import Problem
 
 Rule = Literal["second-price", "first-price", "ascending"]
 Rivals = Literal["known", "unknown"]
 
-MAX_ROWS = 50_000_000
 MIN_AUCTIONS = 30
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class BidLog(Problem):
-    """One row for each bid in past auctions of one lot each. A missing number is NaN, and a missing bidder None or -1.
+    """Past auctions of one lot each, as columns. A missing number is NaN, and a missing label None or -1.
 
-    `rule` says what the bids mean. In `procurement` the lowest bid wins, and a reserve is a ceiling. `appraisals` make
-    lots comparable, and `reserves` are those that were in force; each is money, on any of its auction's rows.
+    A row is one of the `bids`, or a whole auction with its best bid, its price or both. Without `auctions`, each row
+    is its own. `rule` says what the bids mean. In `procurement` the lowest bid wins, and a reserve is a ceiling.
+
+    `appraisals` make lots comparable, `reserves` are those that were in force, and `prices` are what was paid: NaN if
+    the lot went unsold. Each is money, on any of its auction's rows. With `per_unit` an appraisal is a quantity.
+    `bidder_counts` says how many met the reserve. `winners` marks the winning bid, where that need not be the best.
 
     `fallback` is what an unsold lot is worth to the seller, or what the buyer pays elsewhere for a contract not
     awarded. `baseline` is a reserve to measure gains against, in place of the auctions as they were run. With
@@ -34,6 +41,7 @@ class BidLog(Problem):
 
     `rivals` says whether first-price bidders knew how many they faced; by default the bids decide.
     `set_aside` counts the rows not used, by reason, on top of any that the caller names there.
+    `column_names` says what error messages should call each argument.
     """
 
     kind: ClassVar[str] = "bid-log"
@@ -45,70 +53,52 @@ class BidLog(Problem):
     baseline: float | None
     rivals: Rivals | None
     appraised: bool
+    priced: bool
+    priced_only: bool
+    counted: bool
     lots: Lots
+    sales: int
+    outcomes: Outcomes
     set_aside: Mapping[str, int]
 
     def __init__(
         self,
-        auctions: ArrayLike,
-        bids: ArrayLike,
+        auctions: ArrayLike | None = None,
+        bids: ArrayLike | None = None,
         *,
         rule: Rule,
         bidders: ArrayLike | None = None,
         appraisals: ArrayLike | None = None,
         reserves: ArrayLike | None = None,
+        prices: ArrayLike | None = None,
+        winners: ArrayLike | None = None,
+        bidder_counts: ArrayLike | None = None,
         procurement: bool = False,
         fallback: float | None = None,
         baseline: float | None = None,
         rivals: Rivals | None = None,
         keep_outliers: bool = False,
+        per_unit: bool = False,
         set_aside: Mapping[str, int] | None = None,
+        column_names: Mapping[str, str] | None = None,
         name: str = "bid log",
     ) -> None:
         check_terms(rule, procurement, fallback, baseline, rivals)
-        if rule == "ascending" and bidders is None:
-            raise InputError("an ascending log needs a bidder column, to tell a raised bid from a rival's")
-        sign, money = -1 if procurement else 1, _money("bids", bids)
-        rows = len(money)
-        require_count("the number of rows", rows, MAX_ROWS)
-        codes = _codes("auctions", auctions, rows)
-        if codes.min() < 0:
-            raise InputError(f"auctions[{codes.argmin()}] is missing")
-
-        screen = Screen(codes, sign * money)
-        scale: Floats = np.ones(screen.count)
-        floor: Floats = np.full(screen.count, np.nan)
-        if appraisals is not None:
-            given = _money("appraisals", appraisals, rows)
-            screen.drop(np.isnan(money) & ~np.isnan(given), "with an appraisal and no bid")
-            scale = screen.shared(given, "appraisal")
-            screen.drop_auctions(~(scale > 0), "in an auction without an appraisal")
-            scale = np.where(scale > 0, scale, 1.0)
-            if (money > 1e100 * scale[screen.auctions]).any():
-                raise InputError("a bid is over 1e100 times its appraisal; check the appraisals")
-        screen.drop(np.isnan(money), "without a bid")
-        if reserves is not None and np.ndim(reserves) == 0:
-            floor = scale * amounts("reserves", reserves)
-        elif reserves is not None:
-            floor = screen.shared(_money("reserves", reserves, rows), "reserve")
-        floor = np.where(floor > 0, sign * floor, -np.inf if procurement else 0.0)
-        screen.drop(screen.bids < (floor - 1e-12 * np.abs(floor))[codes], "short of the existing reserve")
-        np.maximum(screen.bids, floor[codes], out=screen.bids)
-        if bidders is not None:
-            named = _codes("bidders", bidders, rows)
-            # In an open auction one bidder makes many bids, so unnamed rows count as one bidder, not so many rivals.
-            screen.drop_repeats(named + 1 if rule == "ascending" else named)
-        if not keep_outliers:
-            screen.drop_absurd(scale)
-        if rule != "ascending":
-            unpriced = (screen.sizes() == 1) & np.isinf(floor)
-            screen.drop_auctions(unpriced, "alone in an auction with no reserve to cap the price")
-        counts = Counter(set_aside) + screen.set_aside
-        usable = np.count_nonzero(screen.sizes() > 1)
-        if usable < MIN_AUCTIONS:
+        given = {"auctions": auctions, "bids": bids, "prices": prices, "appraisals": appraisals, "reserves": reserves}
+        columns = Columns.checked(given | {"bidder_counts": bidder_counts, "bidders": bidders, "winners": winners})
+        summarised = _check_layout(columns, rule)
+        names = {role: f"the {role}" for role in Columns._fields} | dict(column_names or {})
+        units = Units(names | ({"bids": names["prices"]} if bids is None else {}), procurement)
+        sign = -1 if procurement else 1
+        gathered = Gathering(columns, units, rule=rule, sign=sign, keep_outliers=keep_outliers, per_unit=per_unit)
+        counts = Counter(set_aside) + gathered.screen.set_aside
+        if (usable := np.count_nonzero(gathered.sizes > 1)) < MIN_AUCTIONS:
             lost = "".join(f"; {count:,} rows are {reason}" for reason, count in counts.items())
+            hint = "; a log with a row for each auction must name its price or its count of bidders"
+            lost += hint if gathered.sizes.max() == 1 and not summarised else ""
             raise InputError(f"the log has {usable} auctions with two bids or more, and needs {MIN_AUCTIONS}{lost}")
-        lots = screen.lots(scale, floor)
+        lots = gathered.lots()
+        units.check_fallback(np.abs(lots.top), float(fallback or 0), appraisals is not None)
         loosest = lots.floor.min()
         if baseline is not None and sign * baseline < loosest - 1e-9 * abs(loosest):
             raise InputError("the baseline is looser than every existing reserve, so its bids are not in the log")
@@ -120,7 +110,12 @@ class BidLog(Problem):
             baseline=baseline,
             rivals=rivals,
             appraised=appraisals is not None,
+            priced=prices is not None,
+            priced_only=bids is None,
+            counted=bidder_counts is not None or not summarised,
             lots=lots,
+            sales=len(lots),
+            outcomes=gathered.outcomes,
             set_aside=MappingProxyType(dict(counts)),
         )
 
@@ -133,10 +128,22 @@ class BidLog(Problem):
     def has_reserves(self) -> bool:
         return bool((self.lots.floor > (-np.inf if self.procurement else 0)).any())
 
+    @property
+    def sold_share(self) -> float:
+        return self.sales / (self.sales + self.outcomes.unsold)
+
+    def part(self, chosen: Ints) -> "BidLog":
+        """The log with only these of its `lots`. Its counts of other outcomes, and of `sales`, stay as they are."""
+        part = copy(self)
+        vars(part)["lots"] = self.lots.take(chosen)
+        return part
+
     def describe(self) -> str:
         rule = "descending" if self.procurement and self.rule == "ascending" else self.rule
         auctions = "procurement auctions" if self.procurement else "auctions"
-        return f"{len(self.lots.bids):,} bids in {len(self.lots):,} {rule} {auctions}"
+        shown = "prices" if self.priced_only else "bids"
+        unsold = f", and {self.outcomes.unsold:,} more that did not sell" if self.outcomes.unsold else ""
+        return f"{len(self.lots.bids):,} {shown} in {len(self.lots):,} {rule} {auctions}{unsold}"
 
     def __repr__(self) -> str:
         return f"<BidLog {self.name!r}: {self.describe()}>"
@@ -161,25 +168,15 @@ def check_terms(
             raise InputError("rivals applies to first-price logs only")
 
 
-def _money(name: str, numbers: ArrayLike, rows: int | None = None) -> Floats:
-    try:
-        array = np.asarray(numbers, dtype=float)
-    except (TypeError, ValueError, OverflowError):
-        raise InputError(f"{name} must be numbers") from None
-    if array.ndim != 1 or not len(array) or len(array) != (rows or len(array)):
-        raise InputError(f"{name} must be a flat list with one number for each row of the log")
-    amounts(name, array[~np.isnan(array)])
-    return array
-
-
-def _codes(name: str, labels: ArrayLike, rows: int) -> Ints:
-    """A small number for each distinct label, and -1 for a missing one."""
-    array = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)
-    if array.shape != (rows,):
-        raise InputError(f"{name} must be a flat list with one label for each of the {rows:,} bids")
-    if array.dtype.kind in "iu" and array.min() >= -1 and array.max() <= 4 * rows:
-        return array.astype(np.int64, copy=False)
-
-    import pandas as pd
-
-    return np.asarray(pd.factorize(array)[0], dtype=np.int64)
+def _check_layout(columns: Columns, rule: Rule) -> bool:
+    """Whether each row sums up an auction. Refuses columns that leave the rule's price or the rivals unknown."""
+    outlined = columns.prices is not None or columns.bidder_counts is not None
+    most_rows = np.bincount(columns.auctions[columns.auctions >= 0], minlength=1).max()
+    summarised = bool(outlined and most_rows == 1)
+    if columns.bids is None and not summarised:
+        raise InputError("a log of prices with no bids must have one row for each auction; name the column of bids")
+    if rule == "ascending" and columns.bidders is None and not summarised:
+        raise InputError("an ascending log needs a bidder column, to tell a raised bid from a rival's")
+    if rule == "second-price" and summarised and columns.prices is None:
+        raise InputError("a second-price log with one row for each auction must name the price paid")
+    return summarised

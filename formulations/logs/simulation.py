@@ -7,7 +7,8 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats, amounts
 from mechopt.formulations.errors import InputError, require_count
-from mechopt.formulations.logs.problem import MAX_ROWS, BidLog, Rule
+from mechopt.formulations.logs.columns import MAX_ROWS
+from mechopt.formulations.logs.problem import BidLog, Rule
 from mechopt.formulations.priors.building import as_prior
 from mechopt.formulations.priors.continuous import Continuous
 

@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.solvers.logs.shading import Unshaded, unshade, unshade_across_sizes
+from mechopt.solvers.logs.shading import Unshaded, unshade, unshade_across_sizes, unshade_winners
 from mechopt.solvers.logs.tally import Curves, Tally, levels
 
 _QUANTILES = 640
@@ -32,7 +32,8 @@ class Reading(NamedTuple):
     alike: bool
 
 
-def first_price(tally: Tally, reserves: Floats, fallback: float, reading: Reading) -> Curves:
+def first_price(tally: Tally, reserves: Floats, fallback: float, reading: Reading, stretch: float = 1.0) -> Curves:
+    """The estimated shading is multiplied by `stretch`."""
     gain, unsold = np.zeros((2, len(tally.takes), len(reserves)))
     for group, found in _unshaded(tally, reading):
         alone, short, lost = _margins(group, found, fallback)
@@ -40,7 +41,8 @@ def first_price(tally: Tally, reserves: Floats, fallback: float, reading: Readin
         total, paid = group.total(), group.total(group.lots.top - fallback)
         bids = np.broadcast_to(found.bids, alone.shape)
         ends = ((bids, bids[:, -1:]), (alone, 0 * total), (short, total), (lost, paid))
-        bid, alone, short, lost = _at_values(reserves, found.values, [np.hstack(pair) for pair in ends])
+        values = bids + stretch * (found.values - bids)
+        bid, alone, short, lost = _at_values(reserves, np.sort(values), [np.hstack(pair) for pair in ends])
         gain += np.maximum(reserves - bid, 0) * alone - lost
         unsold += short
     return Curves(gain, unsold)
@@ -48,11 +50,11 @@ def first_price(tally: Tally, reserves: Floats, fallback: float, reading: Readin
 
 def value_quantiles(tally: Tally, reading: Reading, probabilities: Floats) -> Floats:
     """Quantiles of the values behind all the bids."""
-    whole = replace(tally, weights=np.ones(len(tally.lots)), takes=np.ones((1, tally.takes.shape[1])))
+    whole = replace(tally.whole(), weights=np.ones(len(tally.lots)))
     grid, values, masses = levels(_QUANTILES), [], []
     for group, found in _unshaded(whole, reading):
         values.append(np.interp(grid, found.shares[0], found.values[0]))
-        masses.append(np.gradient(grid) * len(group.lots.bids))
+        masses.append(np.gradient(grid) * group.lots.size.sum())
     weights = np.concatenate(masses)
     return np.asarray(np.quantile(np.concatenate(values), probabilities, weights=weights, method="inverted_cdf"))
 
@@ -65,8 +67,12 @@ def markets(tally: Tally, by_size: bool) -> Iterator[Tally]:
 
 def _unshaded(tally: Tally, reading: Reading) -> Iterator[tuple[Tally, Unshaded]]:
     for group in markets(tally, reading.rivals == "known"):
-        hidden = reading == ("hidden", True)
-        yield group, unshade_across_sizes(group) if hidden else unshade(group, reading.alike)
+        if not group.lots.complete:
+            yield group, unshade_winners(group)
+        elif reading == ("hidden", True):
+            yield group, unshade_across_sizes(group)
+        else:
+            yield group, unshade(group, reading.alike)
 
 
 def _margins(tally: Tally, found: Unshaded, fallback: float) -> tuple[Floats, Floats, Floats]:
@@ -74,7 +80,10 @@ def _margins(tally: Tally, found: Unshaded, fallback: float) -> tuple[Floats, Fl
     lots = tally.lots
     if found.wins is None:
         short = tally.below(lots.top, found.bids)
-        alone = tally.below(np.where(lots.size > 1, lots.second, -np.inf), found.bids) - short
+        if lots.complete:
+            alone = tally.below(np.where(lots.size > 1, lots.second, -np.inf), found.bids) - short
+        else:
+            alone = tally.total(lots.size) * found.shares ** (lots.size.mean() - 1) * (1 - found.shares)
         return alone, short, tally.below(lots.top, found.bids, lots.top - fallback)
 
     def integral(heights: Floats) -> Floats:
@@ -109,4 +118,4 @@ def _aligned(tally: Tally) -> Tally:
 
     top, second, floor = (moved(bids, lots.floor) for bids in (lots.top, lots.second, lots.floor))
     bids = moved(lots.bids, lots.floor[lots.owner])
-    return replace(tally, lots=replace(lots, floor=floor, top=top, second=second, bids=bids))
+    return replace(tally, lots=replace(lots, floor=floor, top=top, price=top, second=second, bids=bids))

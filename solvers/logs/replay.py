@@ -11,27 +11,38 @@ The two rules differ only in whether V is in the log.
 import numpy as np
 
 from mechopt.formulations.arrays import Floats, Ints
+from mechopt.formulations.logs.lots import Lots
 from mechopt.solvers.logs.tally import Curves, Tally, levels, ratio
 
 
-def _replay(tally: Tally, reserves: Floats, fallback: float, prices: Floats) -> Curves:
-    """Take the highest bid for V. This assumes nothing about how values are distributed."""
-    unsold = tally.below(tally.lots.top, reserves)
-    return Curves(tally.shortfall(prices, reserves) - (reserves - fallback) * unsold, unsold)
+def at_least(tally: Tally, reserves: Floats, fallback: float, prices: Floats | None = None) -> Curves:
+    """Take the highest bid for V, which assumes nothing about how values are distributed.
+
+    That is exact where the bid is the winner's value. Under any other rule it is the worst case.
+    """
+    unsold = tally.below(tally.lots.top, _met_at(reserves))
+    lifted = tally.shortfall(tally.lots.price if prices is None else prices, reserves)
+    return Curves(lifted - (reserves - fallback) * unsold, unsold)
 
 
-def second_price(tally: Tally, reserves: Floats, fallback: float) -> Curves:
+def by_auction(lots: Lots, reserve: float, fallback: float) -> Floats:
+    """What each auction adds to `at_least`, in money."""
+    return lots.scale * (np.where(lots.top < _met_at(reserve), fallback, np.maximum(lots.price, reserve)) - lots.price)
+
+
+def _met_at(reserves: Floats | float) -> Floats:
+    """A bid that equals a reserve but for rounding meets it."""
+    return np.asarray(reserves - 1e-12 * np.abs(reserves))
+
+
+def bids_as_values(tally: Tally, reserves: Floats, fallback: float) -> Curves:
+    """The log as if it were of second-price auctions."""
     lots = tally.lots
-    return _replay(tally, reserves, fallback, np.where(np.isinf(lots.second), lots.top, lots.second))
-
-
-def at_least(tally: Tally, reserves: Floats, fallback: float) -> Curves:
-    """The worst case where winners pay their bids: none of them would have paid more."""
-    return _replay(tally, reserves, fallback, tally.lots.top)
+    return at_least(tally, reserves, fallback, np.where(np.isinf(lots.second), lots.top, lots.second))
 
 
 def ascending(tally: Tally, reserves: Floats, fallback: float, alike: bool) -> Curves:
-    """The highest bid is the price, and the runner-up's last bid is the second-highest value.
+    """The winner's value is hidden, and the runner-up's last bid is the second-highest value.
 
     Of n independent values with distribution F, the second is under r with probability n F^(n-1) - (n-1) F^n. That
     gives F, and P(V < r) = F^n. Lower bids only count the bidders, so it does not matter if they fall short of values.
@@ -40,29 +51,41 @@ def ascending(tally: Tally, reserves: Floats, fallback: float, alike: bool) -> C
         unsold = np.sum([_unsold(group, reserves) for group in tally.by_floor()], axis=0)
     else:
         unsold = _unsold_by_gaps(tally, reserves)
-    return Curves(tally.shortfall(tally.lots.top, reserves) - (reserves - fallback) * unsold, unsold)
+    return Curves(tally.shortfall(tally.lots.price, reserves) - (reserves - fallback) * unsold, unsold)
 
 
 def _unsold(tally: Tally, reserves: Floats) -> Floats:
     """Above one existing reserve, those who bid are independent draws from the part of F that lies above it."""
-    unsold, below = np.zeros((2, len(tally.takes), len(reserves)))
-    weight, alone = np.zeros((len(tally.takes), 1)), []
+    unsold = np.zeros((len(tally.takes), len(reserves)))
     for group in tally.by_size():
         if group.lots.size[0] == 1:
-            alone.append(group)
-            continue
-        shares, second, first = order_statistics(group.lots.size)
-        observed = ratio(group.below(group.lots.second, reserves), total := group.total())
-        unsold += total * np.interp(observed, second, first)
-        below += total * np.interp(observed, second, shares)
-        weight += total
-    for lone in alone:
-        # A lone bidder who paid p would also have paid r with probability (1 - F(r)) / (1 - F(p)).
-        above = ratio(weight - below, weight)
-        paid = np.diff(lone.below(lone.lots.top, reserves), prepend=0)
-        at_price = np.column_stack([np.ones(len(above)), above[:, :-1]])
-        unsold += paid.cumsum(1) - above * ratio(paid, at_price * (at_price > 1e-9)).cumsum(1)
+            unsold += _unsold_alone(group, _still_in(tally, reserves), reserves)
+        else:
+            _, second, first = order_statistics(group.lots.size)
+            total = group.total()
+            unsold += total * np.interp(ratio(group.below(group.lots.second, reserves), total), second, first)
     return unsold
+
+
+def _still_in(tally: Tally, reserves: Floats) -> Floats:
+    """1 - F, from all contested auctions together.
+
+    Low values are seldom second, so the log says little of them, and the unseen auction keeps that doubt in.
+    """
+    if not len(contested := np.flatnonzero(tally.lots.size > 1)):
+        return np.zeros((len(tally.takes), len(reserves)))
+    group = tally.take(contested)
+    shares, second, _ = order_statistics(group.lots.size)
+    unseen = group.unseen[:, None] * group.weights.mean()
+    below = group.below(group.lots.second, reserves) + unseen * (reserves > tally.lots.price.min())
+    return np.asarray(1 - np.interp(ratio(below, group.total() + unseen), second, shares))
+
+
+def _unsold_alone(lone: Tally, still_in: Floats, reserves: Floats) -> Floats:
+    """A lone bidder who paid p would also have paid r with probability (1 - F(r)) / (1 - F(p))."""
+    paid = np.diff(lone.below(lone.lots.price, reserves), prepend=0)
+    at_price = np.column_stack([np.ones(len(still_in)), still_in[:, :-1]])
+    return np.asarray(paid.cumsum(1) - still_in * ratio(paid, at_price * (at_price > 1e-9)).cumsum(1))
 
 
 def _unsold_by_gaps(tally: Tally, reserves: Floats) -> Floats:
@@ -73,7 +96,7 @@ def _unsold_by_gaps(tally: Tally, reserves: Floats) -> Floats:
     """
     lots = tally.lots
     contested = lots.size > 1
-    start = np.where(contested, lots.second, lots.top)
+    start = np.where(contested, lots.second, lots.price)
     third = np.where(contested, np.maximum(lots.third(), reserves[0]), start)
     exposure = np.diff(tally.shortfall(third, reserves) - tally.shortfall(start, reserves))
     entered = tally.below(start, reserves)

@@ -42,22 +42,20 @@ class Scores:
         *,
         folds: int,
         confidence: float,
-        rng: np.random.Generator,
     ) -> None:
         lots = log.lots
         self._log, self._reserves, self._folds = log, reserves, folds
         self._tails = [(1 - confidence) / 2, (1 + confidence) / 2]
-        self._prices = lots.second if log.rule == "second-price" else lots.top
+        self._prices = lots.price
         # A last column stands for the auctions as they were run.
         gain, self._unsold = (np.pad(curve, ((0, 0), (0, 1))) for curve in curves)
         self.baseline = AS_RUN if log.baseline is None else int(np.searchsorted(reserves, log.sign * log.baseline))
         self._gain = gain - gain[:, [self.baseline]]
         self._payments = log.sign * (tally.total(self._prices) + gain) - log.fallback * self._unsold
-        self._auctions = (tally.takes @ np.bincount(tally.blocks)).astype(float)
-        # No resample can lose a sale that the log never lost, so each also risks one more, as in the rule of three.
-        # An ascending log infers its lost sales from the far more frequent low prices, and needs none.
-        risk = 1 - rng.standard_exponential(len(gain) - 1 - folds)
-        self._unseen = 0.0 if log.rule == "ascending" else risk * lots.scale.mean()
+        self._auctions = (tally.takes @ np.bincount(tally.blocks)) / log.sold_share
+        # Lost sales that are inferred from the far more frequent low prices need no allowance for an unseen one.
+        inferred = log.rule == "ascending" and not log.priced
+        self._unseen = 0.0 if inferred else (1 - tally.unseen[1 + folds :]) * lots.scale.mean()
 
     def policy(self, picks: Ints) -> Policy:
         """`picks` are positions among the reserves: the one to use, and then the one chosen without each fold.
@@ -89,7 +87,7 @@ class Scores:
             gain=estimate(self._auctions),
             share=estimate(self._payments[:, self.baseline]),
             payments=float(max(paid, 0) / self._auctions[0]),
-            unsold=float(unsold / log.lots.scale.sum()),
+            unsold=float(1 - log.sold_share * (1 - unsold / log.lots.scale.sum())),
         )
 
     def curve(self) -> Floats:

@@ -44,6 +44,19 @@ def unshade(tally: Tally, alike: bool) -> Unshaded:
     return Unshaded(edges, shares, _values(edges, shading))
 
 
+def unshade_winners(tally: Tally) -> Unshaded:
+    """From the best bids alone. If a share M of them is under b among n bidders, H / H' is n / (n - 1) times M / M'."""
+    lots, bidders = tally.lots, tally.lots.size.mean()
+    edges = np.unique(np.quantile(lots.top, _grid(tally), method="nearest"))
+    below = ratio(tally.below(lots.top, edges), tally.total())
+    if len(edges) < _FEWEST_EDGES or bidders == 1:
+        return Unshaded(edges, below, np.tile(edges, (len(below), 1)))
+    smoother = _local_linear(np.searchsorted(np.sort(lots.top), edges) / len(lots), _width(tally))
+    middles = (below[:, 1:] + below[:, :-1]) / 2
+    shading = bidders / (bidders - 1) * ratio((middles * np.diff(edges)) @ smoother, np.diff(below) @ smoother)
+    return Unshaded(edges, below ** (1 / bidders), _values(edges, shading))
+
+
 def unshade_across_sizes(tally: Tally) -> Unshaded:
     """For bidders whose strategy turns on a number of rivals that the size of an auction only hints at.
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from mechopt.formulations.arrays import Bools, Floats, Ints
 from mechopt.formulations.logs.lots import Lots
+from mechopt.solvers.base import Deadline
 
 Amounts = Floats | Ints | Bools | int
 
@@ -22,21 +23,38 @@ _AUCTIONS_PER_SIZE = 30
 _MOST_SIZES = 24
 
 
+class OutOfTimeError(Exception):
+    """The deadline passed before a tally was done."""
+
+
 class Curves(NamedTuple):
     """Totals (resamples, reserves): the `gain` over the log as it was run, and the weight of the lots left `unsold`."""
 
     gain: Floats
     unsold: Floats
 
+    def towards(self, other: "Curves", share: Floats | float) -> "Curves":
+        return Curves(*(own + share * (theirs - own) for own, theirs in zip(self, other, strict=True)))
+
 
 @dataclass(frozen=True)
 class Tally:
-    """Each of the `lots` has a block and a weight. `takes` (resamples, blocks) says how often a block is counted."""
+    """Each of the `lots` has a block and a weight. `takes` (resamples, blocks) says how often a block is counted.
+
+    No resample can hold what the log never showed. So each also takes, `unseen` times, one auction that is as bad for
+    the reserve as can be, as in the rule of three.
+    """
 
     lots: Lots
     blocks: Ints
     weights: Floats
     takes: Floats
+    unseen: Floats
+    deadline: Deadline
+
+    def whole(self) -> "Tally":
+        """With no resample but the log itself."""
+        return replace(self, takes=self.takes[:1], unseen=self.unseen[:1])
 
     def take(self, chosen: Ints) -> "Tally":
         if len(chosen) == len(self.lots):  # Their order does not matter.
@@ -45,6 +63,8 @@ class Tally:
 
     def histogram(self, bins: Ints, count: int, amounts: Amounts = 1, owner: Ints | None = None) -> Floats:
         """(resamples, count) weighted sums. There is a bin for each auction, or for each bid of the `owner`s."""
+        if self.deadline.passed:
+            raise OutOfTimeError
         blocks, weights = (self.blocks, self.weights) if owner is None else (self.blocks[owner], self.weights[owner])
         sums = np.bincount(blocks * count + bins, weights * amounts, self.takes.shape[1] * count).reshape(-1, count)
         used = sums.any(axis=1)

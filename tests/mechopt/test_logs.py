@@ -87,7 +87,7 @@ def test_the_command_states_the_decision_and_its_terms(tmp_path):
         return result.stdout
 
     text = run("compare", "bid-log", "--report", tmp_path / "report.html")
-    for phrase in ("Use a reserve of", "over no reserve", "Assumes:", "sampling error only", "No row was set aside"):
+    for phrase in ("Use a reserve of", "over no reserve", "Assumes:", "leaves no mark", "No row was set aside"):
         assert phrase in text
     assert "gain of each reserve" in (tmp_path / "report.html").read_text()
     figures = json.loads(run("solve", "bid-log", "--json", "--out", tmp_path / "rows.csv"))

@@ -148,11 +148,12 @@ def test_bids_that_no_equilibrium_gives_are_not_unshaded():
     assert (decision.finding.refuted, decision.verdict) == (True, "no gain")
 
 
-def test_lower_bids_of_an_ascending_auction_need_not_be_values():
+def test_timid_lower_bids_leave_the_estimate_but_cannot_back_it():
     values = uniform_values(2000, 4)
     bids = np.minimum(values, values[:, 2:3])
     full, timid = (mo.solve(from_rows(bids * part, "ascending"), QUICK) for part in (1, [0.1, 0.5, 1, 1]))
-    assert timid.gain == pytest.approx(full.gain, rel=0.1)
+    assert timid.gain.value == pytest.approx(full.gain.value, rel=0.1)
+    assert (full.verdict, timid.verdict) == ("gain", "no gain")
 
 
 @pytest.mark.parametrize("rule", ["second-price", "ascending"])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mechopt.api.logs.wording import assumptions, cautions, level, money, percent, policy_name
+from mechopt.api.logs.wording import assumptions, cautions, handful, level, money, percent, policy_name
 from mechopt.formulations.logs.problem import BidLog
 from mechopt.report.page import Page, Result
 from mechopt.solvers.logs.scores import Estimate, Policy
@@ -17,13 +17,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Decision(Result):
-    """`others` has the decisions of further searches, by the labels of their rows."""
+    """`others` has the decisions of further searches, by the labels of their rows. Time ran out for those `skipped`."""
 
     problem: BidLog
     search: ReserveSearch
     finding: Finding
     seconds: float
     others: dict[str, "Decision"] = field(default_factory=dict)
+    skipped: tuple[str, ...] = ()
 
     @property
     def reserve(self) -> float | None:
@@ -44,6 +45,16 @@ class Decision(Result):
     def verdict(self) -> str:
         """It is "gain" only if the whole interval is above zero, and otherwise "no gain"."""
         return "gain" if self.gain.low > 0 else "no gain"
+
+    @property
+    def status(self) -> str:
+        """It is "time_limit" if any search was cut short or skipped, and otherwise "estimated"."""
+        stopped = any(decision._cut_short for decision in (self, *self.others.values()))
+        return "time_limit" if stopped or self.skipped else "estimated"
+
+    @property
+    def _cut_short(self) -> bool:
+        return (self.finding.auctions, self.finding.resamples) != (len(self.problem.lots), self.search.resamples)
 
     def _policies(self) -> list[tuple[str, Policy, str]]:
         finding, log = self.finding, self.problem
@@ -80,7 +91,7 @@ class Decision(Result):
         log, rows = self.problem, self.records()
         best = next(row for row in rows if row["name"] == "best reserve")
         return {
-            "status": "estimated",
+            "status": self.status,
             "verdict": self.verdict,
             **{key: figure for key, figure in best.items() if key not in ("name", "basis")},
             "reserve_unit": "appraisal" if log.appraised else "money",
@@ -88,9 +99,13 @@ class Decision(Result):
             "baseline": policy_name(log, log.baseline),
             "confidence": self.search.confidence,
             "auctions": len(log.lots),
+            "auctions_used": self.finding.auctions,
+            "auctions_unsold": log.outcomes.unsold,
             "bids": len(log.lots.bids),
             "set_aside": dict(log.set_aside),
             "lots_alike": self.finding.alike,
+            "doubt": self.finding.doubt and self.finding.doubt.name.lower().replace("_", "-"),
+            "carried_by_five_lots": self.finding.carried,
             "rivals": self.finding.rivals,
             "rows": rows,
             "notes": self._notes(),
@@ -136,18 +151,27 @@ class Decision(Result):
             f"({self._confidence} interval {_span(self.gain_share)})"
         )
         if self.verdict == "gain":
-            return f"Use {best}. It gains {figures}."
+            return f"Use {best}. It gains {figures}.{handful(self.finding)}"
         return f"No gain is shown, so keep to {baseline}. The best candidate is {best}, at {figures}."
 
     def _notes(self) -> list[str]:
         method = (
             "Money is for the average auction, and a gain counts each unsold lot at its fallback. "
             f"Each of {self.search.folds} folds scores a reserve chosen without it. The interval is a bootstrap over "
-            "auctions and covers sampling error only, not a wrong assumption."
+            "auctions. It takes in what the bids leave in doubt, but not a wrong assumption that leaves no mark."
         )
         if self.finding.naive is not None:
             method += " Taking bids as values would choose another reserve, whose row is scored the same way."
-        return [assumptions(self.problem, self.finding), method, *cautions(self.problem, self.finding)]
+        return [assumptions(self.problem, self.finding), method, *self._stops(), *cautions(self.problem, self.finding)]
+
+    def _stops(self) -> list[str]:
+        notes = [
+            f"The time limit left {name} with {decision.finding.auctions:,} of {len(self.problem.lots):,} auctions, "
+            f"drawn at random, and {decision.finding.resamples:,} resamples."
+            for name, decision in (("the search", self), *self.others.items())
+            if decision._cut_short
+        ]
+        return [*notes, *(f"The time limit left no time for {label}." for label in self.skipped)]
 
 
 def _span(share: Estimate) -> str:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from mechopt.files.tables import Table
 
 _UNNAMED = ("private", "anonymous", "unknown")
+_WON = ("1", "1.0", "true", "t", "yes", "y", "x", "won", "win", "winner", "awarded", "accepted", "sold")
+_LOST = ("0", "0.0", "false", "f", "no", "n", "lost", "loser", "rejected", "disqualified", "unsold")
 
 
 class _Terms(ProblemSchema):
@@ -37,8 +39,12 @@ class _LogTable(_Terms, TextSchema):
     appraisal: str | None = None
     appraiser: str | int | None = None
     reserve: str | float | None = None
+    price: str | None = None
+    winner: str | None = None
+    bidders: str | int | None = None
     where: dict[str, Any] = {}
     keep_outliers: bool = False
+    per_unit: bool = False
     simulate: None = None  # Named so that a misspelling of it is recognised.
 
 
@@ -73,7 +79,9 @@ def read(document: dict[str, Any], path: Path) -> BidLog:
     check_terms(**terms)
     terms["name"] = table.name or path.stem
     if isinstance(table, _LogTable):
-        return BidLog(**_columns(table, path.parent), **terms, keep_outliers=table.keep_outliers)
+        return BidLog(
+            **_columns(table, path.parent), **terms, keep_outliers=table.keep_outliers, per_unit=table.per_unit
+        )
     with located("simulate"):
         settings = vars(parsed(_Simulation, table.simulate))
         return simulate(**settings | {"values": PriorReader(path.parent).field("values", settings["values"])}, **terms)
@@ -87,38 +95,91 @@ def _columns(table: _LogTable, folder: Path) -> dict[str, Any]:
     keys = [table.auction] if isinstance(table.auction, str) else table.auction
     if not keys:
         raise InputError("auction must name a column, or a list of columns that together tell auctions apart")
-    money = {"bids": table.bid, "appraisals": table.appraisal, "reserves": table.reserve}
-    names = {role: name for role, name in money.items() if isinstance(name, str)}
-    wanted = [*keys, *names.values(), *table.where, *filter(None, [table.bidder])]
+    named = {
+        "bids": table.bid,
+        "prices": table.price,
+        "appraisals": table.appraisal,
+        "reserves": table.reserve,
+        "bidder_counts": table.bidders,
+    }
+    names = {role: name for role, name in named.items() if isinstance(name, str)}
+    # A log with a row for each auction needs no labels, and its prices may stand in for its bids.
+    spare = {"auction": table.price or table.bidders, "bid": table.price}
+    optional = [key for key, instead in spare.items() if instead and key not in table.model_fields_set]
+    wanted = [name for name in (*keys, *names.values()) if name not in optional]
+    wanted += [*table.where, *filter(None, [table.price, table.bidder, table.winner])]
     sheet = read_table(
-        folder / table.file, wanted, optional=["bidder"], decimal=table.decimal, encoding=table.encoding, only=True
+        folder / table.file,
+        list(dict.fromkeys(wanted)),
+        optional=["bidder", *optional],
+        only=True,
+        **table.table_settings,
     )
-    rows, sheet = len(sheet), sheet.where(table.where)
+    rows = len(sheet)
+    sheet = sheet.where(table.where)
+    names = {role: name for role, name in names.items() if sheet.find(name)}
+    if "bid" in optional and sheet.find("bid") == sheet.find(names["prices"]):
+        del names["bids"]
     bidder = table.bidder or sheet.find("bidder")
-    columns: dict[str, Any] = {"reserves": table.reserve}
+    columns: dict[str, Any] = {"reserves": table.reserve, "bidder_counts": table.bidders}
     columns |= dict(zip(names, sheet.numbers(list(names.values()), blanks=True).T, strict=True))
-    columns["auctions"] = _auctions(sheet, keys, np.isnan(columns["bids"]))
+    offers = columns.get("bids", columns.get("prices"))
+    labelled = "auction" not in optional or sheet.find("auction")
+    columns["auctions"] = _auctions(sheet, keys, np.isnan(offers)) if labelled else np.arange(len(sheet))
     columns["bidders"] = bidder and _codes(sheet, bidder, _UNNAMED)
+    columns["winners"] = table.winner and _winners(sheet, table.winner, bidder, columns["auctions"])
+    described = {role: f"the numbers in column {name!r}" for role, name in names.items()}
+    described["winners"] = f"column {table.winner!r}"
     if table.appraiser is not None:
-        if bidder is None:
-            raise InputError("an appraiser is found in the bidder column, so name that column too")
+        if bidder is None or "bids" not in columns:
+            raise InputError("an appraiser is found in the bidder column, so name that column and the bids too")
         estimates = sheet.matches(bidder, table.appraiser)
-        columns["appraisals"] = np.where(estimates, columns["bids"], np.nan)
-        columns["bids"] = np.where(estimates, np.nan, columns["bids"])
-    return columns | {"set_aside": {"outside the filter": rows - len(sheet)}}
+        columns["appraisals"] = np.where(estimates, offers, np.nan)
+        columns["bids"] = np.where(estimates, np.nan, offers)
+        described["appraisals"] = f"the estimates of {table.appraiser!r}"
+    return columns | {"set_aside": {"outside the filter": rows - len(sheet)}, "column_names": described}
+
+
+def _winners(sheet: "Table", name: str, bidder: str | None, auctions: Ints) -> Bools:
+    """The column marks the winning bid, or names the winner on any of the auction's rows."""
+    codes, labels = sheet.labels(name)
+    words = np.array([label.casefold() for label in labels], dtype=object)
+    filled = np.array([not is_blank(label) for label in labels])
+    stated = filled[codes]
+    chosen = np.full(auctions.max() + 2, -1)
+    chosen[auctions[stated]] = codes[stated]
+    disagree = stated & (chosen[auctions] != codes)
+    marks = np.isin(words, _WON + _LOST) | ~filled
+    # Bidders may be called 0 and 1. Unlike marks, their names do not change within an auction.
+    if marks.all() and (bidder is None or disagree.any() or filled.sum() < 2 or np.bincount(auctions + 1).max() == 1):
+        return np.asarray(np.isin(words, _WON)[codes])
+    if bidder is None:
+        raise sheet.error(int(marks[codes].argmin()), name, "is not yes or no; to name winners, name the bidder column")
+    if disagree.any():
+        raise sheet.error(int(disagree.argmax()), name, "is not yes or no, and its auction names another winner too")
+    bidders, known = sheet.labels(bidder)
+    same: dict[str, int] = {}
+    identities = np.array([same.setdefault(label.casefold(), len(same)) for label in known])
+    winners = np.array([*(same.get(word, -1) for word in words), -1])
+    won = identities[bidders] == winners[chosen[auctions]]
+    if (absent := stated & (np.bincount(auctions + 1, won)[auctions + 1] == 0)).any():
+        raise sheet.error(int(absent.argmax()), name, f"is not in column {bidder!r} for that auction")
+    return np.asarray(won)
 
 
 def _auctions(sheet: "Table", keys: list[str], bidless: Bools) -> Ints:
     auctions = np.zeros(len(sheet), dtype=np.int64)
+    labelled = np.ones(len(sheet), dtype=bool)
     for key in keys:
         codes = _codes(sheet, key)
+        labelled &= codes >= 0
         # Merged cells leave a label on an auction's first row alone, and the rest would seem to be no one's rivals.
         if (unlabelled := (codes < 0) & ~bidless).any():
             raise sheet.error(int(unlabelled.argmax()), key, "names no auction")
         auctions = auctions * (int(codes.max()) + 2) + codes + 1
         if len(keys) > 1:
             auctions = np.unique(auctions, return_inverse=True)[1]
-    return auctions
+    return np.where(labelled, auctions, -1)
 
 
 def _codes(sheet: "Table", name: str, unnamed: tuple[str, ...] = ()) -> Ints:

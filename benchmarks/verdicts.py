@@ -1,0 +1,36 @@
+"""How often a bid log's verdict is "gain", and how often that loses money: python -m benchmarks.verdicts [LOGS]"""
+
+import sys
+from zlib import crc32
+
+from tests.support.log_markets import BROKEN, OTHER_LAYOUTS, REGULAR, UNSEEN
+
+SIZES = (300, 2000)
+GROUPS = {"regular": REGULAR, "broken": BROKEN, "other layouts": OTHER_LAYOUTS, "unseen": UNSEEN}
+
+
+def row(name, rule, trials):
+    """`trials` has a list for each size of log."""
+    every = [trial for some in trials for trial in some]
+    gains = [trial for trial in every if trial.verdict == "gain"]
+    power = [f"{sum(trial.verdict == 'gain' for trial in some) / len(some):.0%}" for some in trials]
+    losing = f"{sum(trial.truth < 0 for trial in gains)} of {len(gains)}"
+    answered = [trial.covered for trial in every if trial.verdict != "refused"]
+    covered = f"{sum(answered) / len(answered):.0%}" if answered else "refused"
+    return f"| {' | '.join([name, rule, *power, losing, covered])} |"
+
+
+def main(logs, groups):
+    print(f"| market | rule | {' | '.join(f'gain, {size:,} auctions' for size in SIZES)} | losing | intervals cover |")
+    for group in groups:
+        totals = [[] for _ in SIZES]
+        for (name, rule), market in GROUPS[group].items():
+            first = crc32(f"{name} {rule}".encode())
+            trials = [[market.trial(size, [first, size, seed]) for seed in range(logs)] for size in SIZES]
+            totals = [total + some for total, some in zip(totals, trials, strict=True)]
+            print(row(name, rule, trials), flush=True)
+        print(row(f"all {group}", "", totals), flush=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 20, sys.argv[2:] or GROUPS)

@@ -1,0 +1,134 @@
+"""How to read a log's bids, and which other readings its intervals must take in."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from enum import Enum, auto
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mechopt.formulations.arrays import Bools, Floats
+from mechopt.formulations.logs.problem import BidLog
+from mechopt.solvers.logs import checks
+from mechopt.solvers.logs.first_price import Reading, first_price, value_quantiles
+from mechopt.solvers.logs.replay import ascending, at_least
+from mechopt.solvers.logs.tally import Curves, Tally
+
+Model = Callable[[Tally, Floats, float], Curves]
+
+# A small Gaussian correlation moves the gain of a middling reserve 2 / pi times as far towards its worst case. In a
+# first-price log it moves only the shading at the margin, which is about a third of that way.
+_OPEN_RETREAT, _SEALED_RETREAT = 2 / np.pi, 0.3
+_MOST_PASSED_OVER = 0.05
+_UNNAMED_RESERVE_RANK = 0.1
+_HIDDEN_RIVALS_BIAS = 0.2
+
+
+class Doubt(Enum):
+    """Why an interval reaches further than sampling error would take it."""
+
+    MISFIT = auto()
+    UNTESTED = auto()
+    DUELS = auto()
+    PASSED_OVER = auto()
+    UNCOUNTED = auto()
+    LONG_TAIL = auto()
+    HIDDEN_RIVALS = auto()
+    COMMON_RESERVE = auto()
+    ANY_RESERVE = auto()
+
+
+class Method(NamedTuple):
+    """A `model` of the bids, quantiles of the values behind them, and `others` that the log cannot rule out.
+
+    Intervals also span every reading moved the share `retreat` of the way to the worst case, in each resample.
+    """
+
+    model: Model
+    quantiles: Floats
+    others: tuple[Model, ...] = ()
+    retreat: Floats | float = 0.0
+    doubt: Doubt | None = None
+    alike: bool | None = None
+    rivals: str | None = None
+
+
+def method_for(log: BidLog, tally: Tally, grid: Floats) -> Method:
+    """`grid` has the probabilities at which to give quantiles."""
+    lots = tally.lots
+    replay = Method(at_least, np.quantile(lots.bids, grid, method="nearest"))
+    shows_winner = not log.priced_only and (log.rule == "second-price" or _shows_limits(log))
+    if shows_winner:
+        return _with_unnamed_reserve(replay, tally) if lots.unpriced.any() else replay
+    if not log.counted or lots.size.max() < 2:
+        return replay._replace(doubt=Doubt.UNCOUNTED)
+    method = _first_price(log, tally, grid) if log.rule == "first-price" else _hidden_winner(replay, tally)
+    if log.outcomes.passed_over > _MOST_PASSED_OVER * log.sales:
+        return method._replace(retreat=1.0, doubt=Doubt.PASSED_OVER)
+    return method
+
+
+def _shows_limits(log: BidLog) -> bool:
+    """Whether the best bids of an ascending log are proxy bids, which the prices fall short of."""
+    lots = log.lots
+    return (
+        log.rule == "ascending" and log.priced and bool((lots.top > lots.price + 1e-3 * abs(lots.price)).mean() > 0.5)
+    )
+
+
+def _with_unnamed_reserve(method: Method, tally: Tally) -> Method:
+    """A lone bidder paid a reserve that the log does not name: at most the bid itself, and perhaps nothing."""
+    lots = tally.lots
+
+    def if_paid(prices: Floats) -> Model:
+        return partial(at_least, prices=np.where(lots.unpriced, prices, lots.price))
+
+    nothing = if_paid(np.where(np.isinf(lots.floor), lots.price, lots.floor))
+    if not checks.lone_bids_are_usual(tally):
+        return method._replace(model=if_paid(lots.top), others=(nothing,), doubt=Doubt.ANY_RESERVE)
+    # Reserves that vary a little leave no mark on the bids.
+    little_more = if_paid(np.minimum(lots.top, np.quantile(lots.bids, _UNNAMED_RESERVE_RANK)))
+    return method._replace(others=(nothing, little_more), doubt=Doubt.COMMON_RESERVE)
+
+
+def _first_price(log: BidLog, tally: Tally, grid: Floats) -> Method:
+    reading, evidence = checks.sealed_reading(log, tally)
+    model = partial(first_price, reading=reading)
+    quantiles = value_quantiles(tally, reading, grid)
+    method = _backed_by(evidence, Method(model, quantiles, rivals=reading.rivals), _SEALED_RETREAT)
+    if not reading.alike:
+        return method._replace(others=(partial(first_price, reading=reading._replace(alike=True)),))
+    if reading.rivals != "hidden":
+        return method
+    # Strategies that mix within one size hide some shading. Lots that differ a little leave the same marks.
+    others = (partial(model, stretch=1 + _HIDDEN_RIVALS_BIAS), partial(first_price, reading=Reading("hidden", False)))
+    if evidence.independent:
+        return method._replace(others=others, retreat=0.0, doubt=Doubt.HIDDEN_RIVALS)
+    return method._replace(others=others)
+
+
+def _hidden_winner(method: Method, tally: Tally) -> Method:
+    lots = tally.lots
+    thirds = lots.listed > 2
+    evidence = checks.third_bid_evidence(tally) if thirds.any() else checks.count_evidence(tally)
+    by_gaps = evidence.clustered and lots.complete
+    method = _backed_by(evidence, method._replace(model=partial(ascending, alike=not by_gaps)), _OPEN_RETREAT)
+    if evidence.independent and thirds.any() and not checks.duels_are_usual(tally):
+        return method._replace(others=(partial(_trusting, trusted=thirds),), doubt=Doubt.DUELS)
+    return method
+
+
+def _backed_by(evidence: checks.Evidence, method: Method, per_correlation: float) -> Method:
+    if evidence.independent and evidence.correlation is not None:
+        return method._replace(retreat=per_correlation * evidence.correlation.clip(0, 1)[:, None], alike=True)
+    if evidence.misfit:
+        return method._replace(retreat=1.0, doubt=Doubt.MISFIT, alike=False)
+    return method._replace(retreat=1.0, doubt=Doubt.UNTESTED)
+
+
+def _trusting(tally: Tally, reserves: Floats, fallback: float, trusted: Bools) -> Curves:
+    """Independent values in the `trusted` auctions, and the worst case in the rest."""
+    some = ascending(tally.take(np.flatnonzero(trusted)), reserves, fallback, alike=True)
+    rest = at_least(replace(tally, weights=tally.weights * ~trusted), reserves, fallback)
+    return Curves(some.gain + rest.gain, some.unsold + rest.unsold)
