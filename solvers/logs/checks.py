@@ -24,7 +24,7 @@ _LARGE_CORRELATION = 0.35
 _FEWEST_TERMS = 30
 _SPREAD_OF_COUNTS = 200
 # F comes from the same log. By simulation, that multiplies the errors of what third bids and counts show by these.
-_THIRD_BID_ERROR, _COUNT_ERROR = 1.4, 0.75
+_THIRD_BID_ERROR, _THIRD_BID_FIT_ERROR, _COUNT_ERROR = 1.4, 1.65, 0.75
 
 
 class Evidence(NamedTuple):
@@ -114,7 +114,7 @@ def third_bid_evidence(tally: Tally) -> Evidence:
     line, bend, twist = _legendre(np.concatenate(closeness))
     level, extreme, _ = _legendre(np.concatenate(seconds))
     scores = (line, bend, twist, line * level, line * extreme)
-    misfit = any(_clearly_off(terms, _NEGLIGIBLE, _THIRD_BID_ERROR) for terms in scores)
+    misfit = any(_clearly_off(terms, _NEGLIGIBLE, _THIRD_BID_FIT_ERROR) for terms in scores)
     return _judged(sums, len(line), misfit, _THIRD_BID_ERROR)
 
 
