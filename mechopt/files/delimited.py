@@ -7,17 +7,19 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
 from mechopt.files import grid
-from mechopt.files.grid import Grid, Piece, build_grid
+from mechopt.files.grid import Grid, Piece, build_grid, require_few_rows
 from mechopt.files.header import ROWS_SEARCHED, HeaderSearch, Rows, count_filled, header_names
 from mechopt.formulations.errors import InputError, TooLargeError
 
 MAX_LINE = 1_000_000
 
+_CHARACTERS_AT_ONCE = 1 << 16  # Fewer bytes than pandas asks for, or it would hoard the surplus.
 _SEPARATORS = ("\t", ";", "|", ",")
 _OPEN_QUOTE = "a quotation mark is left open, and takes in the rows below it"
 _SURPLUS = "more cells than the header has; quote any number that contains {!r}"
@@ -26,9 +28,13 @@ _SURPLUS = "more cells than the header has; quote any number that contains {!r}"
 def read_delimited(path: Path, search: HeaderSearch, encoding: str) -> Grid:
     """The separator is the one that gives the header the most names."""
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding) as file:
+        opened = partial(gzip.open if path.suffix.lower() == ".gz" else open, path, "rt", encoding=encoding)
+        if path.is_file():  # A pipe can be read only once.
+            with opened() as file:
+                _require_few_lines(_CheckedText(file))
+        with opened() as file:
             text = _CheckedText(file)
-            head = text.read().removeprefix("\ufeff")
+            head = text.lines(MAX_LINE).removeprefix("\ufeff")
             tops = {separator: _top_rows(io.StringIO(head), separator, ROWS_SEARCHED) for separator in _SEPARATORS}
             found = search.find(tops)
             separator = max(found, key=lambda separator: count_filled(tops[separator][found[separator]]))
@@ -38,7 +44,7 @@ def read_delimited(path: Path, search: HeaderSearch, encoding: str) -> Grid:
             room = max(map(len, tops[separator][position:])) + 1
             text.unread = separator * (room - 1) + "\n" + below.read()
             batches = _batches(text, separator, len(header), room, position + 1)
-            return build_grid(header, position + 1, batches, search.only, comma_separated=separator == ",")
+            return build_grid(header, position + 2, batches, search.only, comma_separated=separator == ",")
     except UnicodeError:
         raise InputError(
             f'is not {encoding} text; name its encoding (such as encoding = "cp1252" or "utf-16", or --encoding)'
@@ -58,16 +64,26 @@ class _CheckedText(io.TextIOBase):
         self.characters = 0
 
     def read(self, size: int | None = -1, /) -> str:
-        if text := self.unread:
-            self.unread = ""
-            return text
-        text = self.file.read(MAX_LINE) + (rest := self.file.readline(MAX_LINE))
+        text = self.unread or self.lines(_CHARACTERS_AT_ONCE)
+        self.unread = ""
+        return text
+
+    def lines(self, characters: int) -> str:
+        text = self.file.read(characters) + (rest := self.file.readline(MAX_LINE))
         self.characters += len(text)
         if self.characters > grid.MAX_CHARACTERS or len(rest) == MAX_LINE:
             raise TooLargeError(f"a table may have {grid.MAX_CHARACTERS:,} characters, and a line {MAX_LINE:,}")
         if "\0" in text:  # pandas would end the cell there.
             raise InputError('holds zero bytes; it is damaged, or needs its encoding (encoding = "utf-16")')
         return text
+
+
+def _require_few_lines(text: _CheckedText) -> None:
+    """Counting lines takes a fiftieth of the time of reading them."""
+    lines = 0
+    while block := text.read():
+        lines += block.count("\n")
+        require_few_rows(lines - ROWS_SEARCHED)
 
 
 def _top_rows(lines: io.StringIO, separator: str, count: int) -> Rows:
@@ -94,12 +110,13 @@ def _batches(text: _CheckedText, separator: str, width: int, room: int, first_ro
             low_memory=False,
             chunksize=max(grid.CELLS_AT_ONCE // room, 256),
         ):
+            rows = frame.loc[1:]
             pieces = []
-            for position, (_, cells) in enumerate(frame.items()):
+            for position, (_, cells) in enumerate(rows.items()):
                 codes, distinct = pd.factorize(cells.to_numpy())
                 pieces.append(Piece(codes, distinct.tolist()))
                 if fault := _misfit(pieces[-1].texts, separator, position, width):
-                    raise InputError(f"row {first_row + frame.index[(codes == fault[0]).argmax()]}: {fault[1]}")
+                    raise InputError(f"row {first_row + rows.index[(codes == fault[0]).argmax()]}: {fault[1]}")
             yield pieces[:width]
     except pd.errors.ParserError as error:
         if line := re.search(r"fields in line (\d+)", str(error)):

@@ -14,7 +14,7 @@ from mechopt.files.row_labels import Label, Labels, cell_labels, row_labels
 from mechopt.formulations.arrays import Bools, Floats, Ints, chunks
 from mechopt.formulations.errors import InputError, TooLargeError, require_count
 
-MAX_ROWS = 50_000_000
+MAX_ROWS = 15_000_000
 MAX_COLUMNS = 20_000
 MAX_CHARACTERS = 1 << 32
 CELLS_AT_ONCE = 1 << 20
@@ -90,8 +90,7 @@ def build_grid(
     for batch in batches:
         start = first_row + rows
         rows += len(batch[0].codes)
-        if rows > MAX_ROWS:
-            raise TooLargeError(f"a table may have at most {MAX_ROWS:,} rows")
+        require_few_rows(rows)
         for position, piece in enumerate(batch):
             texts = _tidy(piece.texts)
             sorts[position].append(cell_labels(texts)[piece.codes])
@@ -114,6 +113,11 @@ def build_grid(
     numbers = np.arange(first_row, first_row + rows)
     grid = Grid(names, columns, numbers, labels, label_texts, comma_separated, has_other_columns)
     return grid if with_text.all() else grid.take(with_text)
+
+
+def require_few_rows(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise TooLargeError(f"the table may have at most {MAX_ROWS:,} rows; split it, or take a sample")
 
 
 def _tidy(texts: list[str]) -> list[str]:

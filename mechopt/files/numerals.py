@@ -49,15 +49,21 @@ def is_blank(cell: str) -> bool:
 
 
 def currencies(cells: list[str]) -> set[str]:
-    text = "\n".join(cells)
-    return set() if _PLAIN.fullmatch(text) else set(re.findall(_CURRENCY, text))
+    return set(re.findall(_CURRENCY, re.sub(r"[-0-9.,\ne]+", " ", "\n".join(cells))))
 
 
-def may_group_thousands(cells: list[str]) -> bool:
-    """Whether points look like thousands marks, as in 950 and 1.200: no program writes decimals in that way."""
+def may_have_decimal_comma(cells: list[str], comma_separated: bool) -> bool:
+    """Whether the cells hold a comma, or a point that may mark thousands.
+
+    Between commas a point is a decimal mark, unless no program would write decimals so: 1.200 or 1.234 beside 950.
+    """
     text = "\n".join(cells)
-    whole = re.findall(r"^[^.\n]*\d[^.\n]*$", text, re.MULTILINE)
-    return bool(whole) and bool(re.search(r"\.\d\d0", text) or re.search(r"\d{3}", "\n".join(whole)))
+    if "," in text:
+        return True
+    if re.search(r"\.(?!\d{3}(?!\d))", text) or "." not in text:
+        return False
+    whole = " ".join(re.findall(r"^[^.\n]*\d[^.\n]*$", text, re.MULTILINE))
+    return not comma_separated or bool(whole and (re.search(r"\.\d\d0", text) or re.search(r"\d{3}", whole)))
 
 
 def read_as(cells: list[str], mark: str) -> Floats:

@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,20 +32,21 @@ _WORDS = {
 }
 _PATTERNS = {label: re.compile(rf"(?<![^\W_])(?:{words})(?![^\W_])") for label, words in _WORDS.items()}
 _ANY_WORD = re.compile(rf"(?<![^\W_])(?:{'|'.join(_WORDS.values())})(?![^\W_])")
-_LETTER = re.compile(r"[^\0-@]")
+_DIGITS_ALIKE = str.maketrans("123456789", "0" * 9)
 _LONGEST = 40  # A longer text is a description.
 
 
 def cell_labels(texts: list[str]) -> Labels:
     """The sort of label that each text would be."""
-    labels = np.zeros(len(texts), dtype=np.uint8)
-    if "" in texts:
-        labels[[not text for text in texts]] = Label.MISSING
-    if _LETTER.search("".join(texts)):
-        for position, text in enumerate(texts):
-            if len(text) <= _LONGEST and _ANY_WORD.search(words := text.lower()):
-                labels[position] = max(label for label, pattern in _PATTERNS.items() if pattern.search(words))
-    return labels
+    # Numbers and codes have few shapes, so a million of them are cleared by a few searches.
+    shapes = "\0".join(texts).translate(_DIGITS_ALIKE).lower().split("\0")
+    worded = {shape: _label(shape) for shape in set(shapes) if len(shape) <= _LONGEST and _ANY_WORD.search(shape)}
+    worded[""] = Label.MISSING
+    return np.fromiter(map(worded.get, shapes, repeat(0)), np.uint8, len(texts))
+
+
+def _label(text: str) -> Label:
+    return max(label for label, pattern in _PATTERNS.items() if pattern.search(text))
 
 
 def row_labels(by_column: Labels) -> Labels:

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -34,6 +34,7 @@ SummaryRows = Literal["skip", "data"]
 Cells = NDArray[np.object_]
 
 _AMBIGUOUS = 'is ambiguous; set the decimal mark (decimal = "." or ",", or --decimal)'
+_CELLS_WRITTEN_AT_ONCE = 1 << 18
 _SIGNS = "-=+@\uff1d\uff0b\uff0d\uff20"
 _RISKY = re.compile(f"[{_SIGNS}\r]")
 # A spreadsheet that expects another separator starts a new cell at a semicolon, tab or line break too.
@@ -167,23 +168,14 @@ class Table:
         """The decimal marks that fit the most cells."""
         if self.decimal:
             return [self.decimal]
-        if not any(map(self._leaves_doubt, columns)):
+        batches = (batch for column in columns for batch in column.batches())
+        if not any(numerals.may_have_decimal_comma(batch, self.grid.comma_separated) for batch in batches):
             return ["."]
         unread = {
             mark: sum(np.isnan(column.numbers(mark))[column.codes].sum() for column in columns)
             for mark in numerals.MARKS
         }
         return [mark for mark in numerals.MARKS if unread[mark] == min(unread.values())]
-
-    def _leaves_doubt(self, column: Column) -> bool:
-        """Whether a comma might be the column's decimal mark. Between commas, a point is one as a rule."""
-        if (np.strings.find(column.texts, ",") >= 0).any():
-            return True
-        written = column.texts[~column.typed]
-        dotted = written[np.strings.find(written, ".") >= 0]
-        if not len(dotted) or np.isnan(numerals.read_as(dotted[:100].tolist(), ",")).all():
-            return False
-        return not self.grid.comma_separated or any(map(numerals.may_group_thousands, column.batches()))
 
     def _without_summaries(self, skip: bool) -> "Table":
         """Refuse the rows that summarise others, or `skip` them."""
@@ -262,11 +254,32 @@ def read_table(
 
 def csv_text(columns: Sequence[tuple[Any, NDArray[Any]]]) -> str:
     """Named arrays as CSV, a row for each entry. Text that a spreadsheet would run gets an apostrophe before it."""
+    parts = chunks(columns[0][1].size if columns else 0, len(columns), _CELLS_WRITTEN_AT_ONCE)
+    lines = (_lines([array.flat[part] for _, array in columns]) for part in parts)
+    return _header_line(name for name, _ in columns) + "".join(lines)
+
+
+def write_csv(table: "pd.DataFrame", path: PathLike) -> None:
+    """Write a frame as `csv_text` would, a few rows at a time. A missing value is an empty cell."""
+    with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+        file.write(_header_line(table.columns))
+        for part in chunks(len(table), len(table.columns), _CELLS_WRITTEN_AT_ONCE):
+            file.write(_lines([_with_gaps(column) for _, column in table.iloc[part].items()]))
+
+
+def _with_gaps(column: "pd.Series[Any]") -> NDArray[Any]:
+    if column.dtype.kind in "iuf" and not column.hasnans:
+        return column.to_numpy()
+    return column.astype(object).where(column.notna(), None).to_numpy()
+
+
+def _header_line(names: Iterable[Any]) -> str:
+    return _lines([np.array([str(name)], dtype=object) for name in names])
+
+
+def _lines(columns: list[NDArray[Any]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_inert(name) for name, _ in columns)
-    for part in chunks(columns[0][1].size if columns else 0, len(columns), 1 << 16):
-        writer.writerows(zip(*(_fields(array.flat[part]) for _, array in columns), strict=True))
+    csv.writer(text, lineterminator="\n").writerows(zip(*map(_fields, columns), strict=True))
     return text.getvalue()
 
 
@@ -282,11 +295,3 @@ def _inert(cell: Any) -> Any:
     if not isinstance(cell, str) or not _RISKY.search(cell):
         return cell
     return _FORMULA.sub(r"\1'", re.sub(r"\r\n?", "\n", cell))  # A bare return would not be quoted.
-
-
-def write_csv(table: "pd.DataFrame", path: PathLike) -> None:
-    text = csv_text(
-        [(name, column.astype(object).where(column.notna(), None).to_numpy()) for name, column in table.items()]
-    )
-    with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")

@@ -59,7 +59,7 @@ def read_parquet(path: Path, search: HeaderSearch) -> Grid:
         from pyarrow import parquet, types
 
         with parquet.ParquetFile(path) as file:
-            require_count("the number of rows", file.metadata.num_rows, grid.MAX_ROWS, least=0)
+            grid.require_few_rows(file.metadata.num_rows)
             flat = [field.name for field in file.schema_arrow if not types.is_nested(field.type)]
             names = [name for name in flat if not name.startswith("__index_level_")]  # pandas' unnamed index.
             header = header_names(names)
@@ -146,8 +146,9 @@ def _sheet_piece(cells: tuple[Any, ...]) -> Piece:
 
 def _arrow_piece(cells: Any) -> Piece:
     import pyarrow as pa
+    import pyarrow.compute as pc
 
-    encoded = cells.cast(pa.large_string()).fill_null("").dictionary_encode()
+    encoded = pc.replace_substring(cells.cast(pa.large_string()).fill_null(""), "\0", " ").dictionary_encode()
     texts = encoded.dictionary.to_pylist()
     if pa.types.is_timestamp(cells.type):
         texts = [re.sub(r"( 00:00:00)?(\.0+)?$", "", text) for text in texts]

@@ -166,6 +166,7 @@ def test_cells_are_those_that_the_csv_module_finds(seed, tmp_path, monkeypatch):
     text = '"A\ntitle"\n\na,b,c\n' + "\n".join(lines) + "\n" * (seed % 3)
     (path := tmp_path / "table.csv").write_text(text, encoding="utf-8")
     monkeypatch.setattr(delimited, "MAX_LINE", 60)
+    monkeypatch.setattr(delimited, "_CHARACTERS_AT_ONCE", 100)
     monkeypatch.setattr(grid, "CELLS_AT_ONCE", 4)
     rows = enumerate(csv.reader(io.StringIO(text), skipinitialspace=True), 1)
     padded = {number: [cell.strip() for cell in [*row, "", "", ""][:3]] for number, row in rows if number > 3}
