@@ -86,6 +86,7 @@ class Gathering:
         top = bids[last]
         second = np.where(listed > 1, bids[last - 1], floor)
         unpriced = np.zeros(len(size), dtype=bool)
+        price: Floats
         if self._price is not None:
             price = self._price[sold] / scale
         elif self._rule == "second-price":
@@ -185,7 +186,7 @@ class Gathering:
         sizes = screen.sizes()
         if self._price is None or sizes.max() > 1:
             return sizes
-        return sizes + ((sizes == 1) & (_less(self._price, ROUNDING) > self._floor))
+        return np.asarray(sizes + ((sizes == 1) & (_less(self._price, ROUNDING) > self._floor)))
 
     def _contradict(self, auctions: Bools, fault: str, *roles: str) -> None:
         """A few such auctions are slips, and are set aside. Many show that the columns or the rule are misnamed."""

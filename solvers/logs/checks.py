@@ -101,7 +101,7 @@ def third_bid_evidence(tally: Tally) -> Evidence:
     so its shape, and its independence of s, are tested too.
     """
     rng = np.random.default_rng(0)
-    closeness, seconds, sums = [np.empty(0)], [np.empty(0)], []
+    closeness, seconds, sums = [], [], []
     for group in (group for floor in tally.by_floor() for group in floor.by_size()):
         lots = group.lots
         if (shown := lots.listed > 2).any():

@@ -59,7 +59,7 @@ def test_a_sure_gain_is_not_hidden_by_a_doubtful_one():
     decision = mo.solve(market.log(2000, 0), QUICK)
     assert decision.verdict == "gain"
     assert decision.reserve == pytest.approx(0.3, abs=0.02)
-    assert decision.gain_share.value < market.true_gain(decision.reserve) <= decision.gain_share.high * 1.1
+    assert decision.gain_share.low < market.true_gain(decision.reserve) < decision.gain_share.high
 
 
 @pytest.mark.parametrize(("values", "bidders", "reserve"), [("uniform", (2, 3, 4, 5), 0.4), ("expon", (2, 3, 7), 0.7)])

@@ -123,7 +123,7 @@ def _columns(table: _LogTable, folder: Path) -> dict[str, Any]:
     bidder = table.bidder or sheet.find("bidder")
     columns: dict[str, Any] = {"reserves": table.reserve, "bidder_counts": table.bidders}
     columns |= dict(zip(names, sheet.numbers(list(names.values()), blanks=True).T, strict=True))
-    offers = columns.get("bids", columns.get("prices"))
+    offers = columns["bids" if "bids" in columns else "prices"]
     labelled = "auction" not in optional or sheet.find("auction")
     columns["auctions"] = _auctions(sheet, keys, np.isnan(offers)) if labelled else np.arange(len(sheet))
     columns["bidders"] = bidder and _codes(sheet, bidder, _UNNAMED)
