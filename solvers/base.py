@@ -73,6 +73,10 @@ class Design:
     notes: tuple[str, ...] = ()
     cut_short: bool = False
 
+    @property
+    def unfinished(self) -> bool:
+        return self.status == "time_limit" or self.cut_short
+
 
 @runtime_checkable
 class Solver(Protocol):

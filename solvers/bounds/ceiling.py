@@ -20,6 +20,8 @@ _EXACT_SECONDS, _IN_SAMPLE_SECONDS = 120.0, 15.0
 _CERTIFIED_BIDS = 6e7
 # With less time than this, a dual field is tuned and certified on fewer profiles.
 _FULL_FIELD_SECONDS = 15.0
+# The seconds that even the smallest run takes.
+_SETUP_PER_BID, _SETUP_PER_PRIOR = 0.0015, 0.02
 
 
 def patience(problem: Auction) -> float:
@@ -85,7 +87,8 @@ class Bounder(Rules):
             raise NotApplicableError("a dual field bounds revenue from independent values")
         if problem.items > MAX_FIELD_ITEMS or bids > MAX_FIELD_BIDS:
             raise NotApplicableError("the problem is too large for a dual field")
-        if deadline.passed:
+        priors = {prior for bidder in problem.distinct_bidders for prior in bidder.marginals}
+        if deadline.left <= _SETUP_PER_BID * bids + _SETUP_PER_PRIOR * len(priors):
             return Ceiling(inf, "dual field", cut_short=True)
         from mechopt.solvers.bounds.certify import certify
         from mechopt.solvers.bounds.layout import Layout

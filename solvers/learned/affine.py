@@ -30,12 +30,31 @@ def train(problem: Auction, bench: Workbench) -> Mechanism:
     distinct = dict(zip(signatures, lots, strict=True))
     trained = {}
     for position, (signature, (items, classes)) in enumerate(distinct.items()):
+        if bench.deadline.passed:
+            trained[signature] = _untrained(problem.only(items), classes)
+            bench.hurried = True
+            continue
         trainer = _Trainer(problem.only(items), classes, bench)
         trained[signature] = trainer.run(len(distinct) ** -0.7, 1 / (len(distinct) - position))
     parts = tuple(trained[signature] for signature in signatures)
     if lots[0][0] == tuple(range(problem.items)):
         return parts[0]
     return SideBySide(*problem.shape, parts, tuple(items for items, _ in lots))
+
+
+def _untrained(problem: Auction, item_class: tuple[int, ...]) -> AffineMaximiser:
+    """Where training starts: VCG with monopoly reserves."""
+    states = count_states(len(problem.bidders), item_class, problem.unit_demand)
+    assert states is not None
+    return AffineMaximiser(
+        *problem.shape,
+        weights=np.ones(len(problem.bidders)),
+        reserves=monopoly_prices(problem),
+        boosts=np.zeros(len(states.counts)),
+        item_class=item_class,
+        lowest=np.zeros(problem.shape),
+        unit_demand=problem.unit_demand,
+    )
 
 
 class _Trainer:
@@ -85,8 +104,13 @@ class _Trainer:
         self.log_weights.requires_grad_(False)
         self.shifts.requires_grad_(False)
         scores, surplus = values.new_empty(2, len(self.counts), len(weights))
+        tabulating = bench.deadline.share(0.4 * share_of_time)
         for part in chunks(len(weights), work, 1 << 20):
             scores[:, part], surplus[:, part] = self._tables(values[..., part], 0.0)
+            if tabulating.passed:
+                scores, surplus, weights = (table[..., : part.stop] for table in (scores, surplus, weights))
+                bench.hurried = True
+                break
         rate, hot = (0.005, 0.015 * fine) if self.unlike else (0.01, 0.04)
         size = len(scores) + self.rival_states.numel()
         schedule = Schedule.sized(effort * 2000, size, 1 << 19, rate, (hot, 0.008 * fine))

@@ -99,7 +99,8 @@ class Learned(TruthfulFamily):
                 break
             with suppress(NotApplicableError):
                 candidates[baseline] = fit_baseline(baseline, turn, training)
-        designs = [self.priced(training, design) for design in candidates.values()]
+        pricing = deadline.share(0.2 if families else 0.7)
+        designs = [self.priced(training, design, pricing) for design in candidates.values()]
         for family, turn in deadline.share(0.9).shared_among(families):
             if turn.passed:
                 cut_short = True

@@ -65,7 +65,7 @@ class TruthfulFamily(Training):
         from mechopt.solvers.training import Workbench
 
         deadline = Deadline(self.time_limit)
-        training = deadline.share(0.6 if refittable(problem) else 1)
+        training = deadline.share(0.6 if refittable(problem) else 0.8 if repriceable(problem) else 1)
         with Workbench(self.seed, self.device, training, self.effort, training.affords(_FULL_POOL_SECONDS)) as bench:
             mechanism = import_module(f"mechopt.solvers.learned.{self.module}").train(problem, bench)
         history = {"smoothed revenue": np.array(bench.curve)} if bench.curve else {}
@@ -73,13 +73,16 @@ class TruthfulFamily(Training):
         return self.refitted(problem, design, "revenue", deadline)
 
     def refitted(self, problem: Auction, design: Design, objective: Objective, deadline: Deadline) -> Design:
-        design = self.priced(problem, design)
+        design = self.priced(problem, design, deadline)
         if self.any_bid or not refittable(problem):
             return design
         mechanism = refit(problem, design.mechanism, objective, deadline)
         return replace(design, mechanism=mechanism, method=f"{design.method}, refitted for each bidder")
 
-    def priced(self, problem: Auction, design: Design) -> Design:
+    def priced(self, problem: Auction, design: Design, deadline: Deadline | None = None) -> Design:
         if self.any_bid or not repriceable(problem):
             return design
-        return replace(design, mechanism=reprice(problem, design.mechanism), revenue=None)
+        mechanism = reprice(problem, design.mechanism, deadline)
+        if mechanism is design.mechanism:
+            return replace(design, cut_short=True)
+        return replace(design, mechanism=mechanism, revenue=None)

@@ -48,10 +48,6 @@ class Row:
     truthful: bool
 
     @property
-    def unfinished(self) -> bool:
-        return self.design.status == "time_limit" or self.design.cut_short
-
-    @property
     def mechanism(self) -> Any:
         return self.design.mechanism
 
@@ -71,7 +67,7 @@ class Row:
     def label(self) -> str:
         marks = {
             "approximate": self.design.status == "approximate",
-            "unfinished": self.unfinished,
+            "unfinished": self.design.unfinished,
             "in-sample": self.in_sample,
         }
         shown = ", ".join(mark for mark, applies in marks.items() if applies)
@@ -80,7 +76,8 @@ class Row:
     def to_dict(self) -> dict[str, Any]:
         record: dict[str, Any] = {"name": self.name, "method": self.design.method, "status": self.design.status}
         record |= self.audit.figures() | {"gap": self.gap, "seconds": self.seconds}
-        record |= {"unfinished": self.unfinished, "held_out": self.held_out is not None, "in_sample": self.in_sample}
+        record["unfinished"] = self.design.unfinished
+        record |= {"held_out": self.held_out is not None, "in_sample": self.in_sample}
         if self.held_out is not None:
             record |= {"held_out_revenue": self.held_out.revenue, "held_out_revenue_se": self.held_out.revenue_se}
         return record

@@ -36,6 +36,7 @@ class Solution(Result):
     not truthful) or "baseline".
     `held_out` says that the figures come from observations that training never saw, and `in_sample` that they are
     for the very sample that the mechanism was fitted to. `estimated` names the figures that are not exact.
+    `unfinished` says that the time limit cut the solver short.
     """
 
     problem: Auction
@@ -54,6 +55,7 @@ class Solution(Result):
     notes: tuple[str, ...]
     rules: Rules
     estimated: tuple[str, ...]
+    unfinished: bool
 
     @property
     def in_sample(self) -> bool:
@@ -70,7 +72,12 @@ class Solution(Result):
         names = "status method revenue revenue_se welfare welfare_se estimated held_out in_sample upper_bound gap"
         record = {name: getattr(self, name) for name in names.split()}
         cut_short = self.ceiling is not None and self.ceiling.cut_short
-        return record | {"cut_short": cut_short, "seconds": self.seconds, "notes": self.notes}
+        return record | {
+            "cut_short": cut_short,
+            "unfinished": self.unfinished,
+            "seconds": self.seconds,
+            "notes": self.notes,
+        }
 
     def figures(self) -> dict[str, "Figure"]:
         from mechopt.report import auctions as figures
@@ -153,6 +160,7 @@ def solve(problem: Auction, solver: Solver | str | None = None, **options: Unpac
         notes=(*design.notes, *notes, *_notes(problem, design)),
         rules=rules,
         estimated=estimated,
+        unfinished=design.unfinished,
     )
 
 
