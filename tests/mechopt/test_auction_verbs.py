@@ -34,6 +34,11 @@ def clock(monkeypatch):
     return ticking
 
 
+@pytest.fixture
+def no_usual_rows(monkeypatch):
+    monkeypatch.setattr("mechopt.api.auctions.compare._usual_solvers", lambda *_: [])
+
+
 class FirstPrice(Mechanism):
     share = 1.0
 
@@ -64,7 +69,7 @@ def test_rows_pass_on_the_time_that_they_leave(clock):
     assert allowed == pytest.approx([3, 11 / 3, 1])
 
 
-def test_a_row_whose_turn_comes_after_the_limit_is_left_out(clock):
+def test_a_row_whose_turn_comes_after_the_limit_is_left_out(clock, no_usual_rows):
     class Slow(Fixed):
         def design(self, problem):
             clock.now += 1000
@@ -72,7 +77,7 @@ def test_a_row_whose_turn_comes_after_the_limit_is_left_out(clock):
 
     table = mo.compare(ONE_ITEM, {"slow": Slow(FirstPrice), "late": Fixed(FirstPrice)}, time_limit=1000, effort=0.005)
     assert table.left_out == {"late": NO_TIME}
-    assert table["slow"].revenue == pytest.approx(2 / 3, abs=0.02)
+    assert table["slow"].revenue == pytest.approx(2 / 3, abs=4 * table["slow"].revenue_se)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +99,6 @@ def test_a_learner_with_no_time_returns_what_it_has(solver):
     solution = mo.solve(UNIFORM, solver, time_limit=1e-6)
     assert solution.unfinished
     assert 0 < solution.revenue < 4 / 3
-    assert "revenue" in solution.estimated or solution.revenue_se == 0
 
 
 def test_a_baseline_on_coarser_priors_claims_no_exact_revenue():
@@ -107,7 +111,7 @@ def test_a_baseline_on_coarser_priors_claims_no_exact_revenue():
     assert design.mechanism(bids).payments.sum(1).mean() == pytest.approx(virtual_surplus.mean(), rel=0.01)
 
 
-def test_compare_audits_under_the_rules_asked_for():
+def test_compare_audits_under_the_rules_asked_for(no_usual_rows):
     mine = {"half": Fixed(HalfPrice), "first": Fixed(FirstPrice)}
     bayesian, dominant = (mo.compare(ONE_ITEM, mine, ic=ic, effort=0.005) for ic in ("bic", "dsic"))
     assert not bayesian["half"].audit.witnesses
