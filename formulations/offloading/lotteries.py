@@ -108,16 +108,22 @@ def overloads(shares: Floats, tasks: Floats, capacity_ghz: Floats, most_splits: 
     capacity, frequency = float(capacity_ghz[-1]), tasks[..., FREQUENCY]
     excess = (frequency * shares[..., -1]).sum(1) / (capacity or 1.0) - (capacity > 0)
     doubtful = np.flatnonzero((excess <= SLACK) & ~fits_in_slots(shares, frequency, capacity))
+    if len(doubtful):
+        excess[doubtful] = _least_weights(shares[doubtful], frequency[doubtful], capacity, most_splits) - 1
+    closed = (shares * ~open_executors(tasks, capacity_ghz)).max(2)
+    return np.asarray(np.maximum(closed, excess[:, None] * (shares[..., -1] > 0)))
+
+
+def _least_weights(shares: Floats, frequency: Floats, capacity: float, most_splits: int | None) -> Floats:
+    """The total weight of the patterns that each round needs, and 1 for a round that is not tested."""
     # Requesters are put in a standard order, so that rounds which differ by no more than that are tested once.
-    rows = np.concatenate([shares[doubtful], frequency[doubtful, :, None]], axis=2).round(12)
+    rows = np.concatenate([shares, frequency[..., None]], axis=2).round(12)
     rows = np.take_along_axis(rows, np.lexsort(rows.transpose(2, 0, 1), axis=1)[..., None], 1)
     distinct, position = np.unique(rows, axis=0, return_inverse=True)
     weights = np.ones(len(distinct))
     tested = np.flatnonzero(_few_sets(distinct))[:: 1 + len(distinct) // (most_splits or 1 << 60)]
     weights[tested] = [split.sum() for split, _ in splits(distinct[tested, :, :-1], distinct[tested, :, -1], capacity)]
-    excess[doubtful] = weights[position] - 1
-    closed = (shares * ~open_executors(tasks, capacity_ghz)).max(2)
-    return np.asarray(np.maximum(closed, excess[:, None] * (shares[..., -1] > 0)))
+    return weights[position]
 
 
 def _few_sets(rows: Floats) -> Bools:

@@ -24,6 +24,8 @@ from mechopt.solvers.offloading.families import Family, Market, Parameters
 
 _POOLED_BIDS, _BATCH_BIDS, _JUDGED_BIDS = 1 << 22, 1 << 14, 1 << 20
 _LISTED_PROFILES = 2048
+# With less time than this, fewer rounds are drawn and judged.
+_FULL_POOL_SECONDS = 10.0
 # In a market of more bids than this, one round averages over so many requesters that fewer rounds will do.
 _LARGE_MARKET = 1 << 13
 _HEAT_STEPS, _FINAL_STEPS = 120, 900
@@ -71,11 +73,15 @@ class Tournament:
             sampler = Sampler(problem)
             scale = min(1.0, _LARGE_MARKET / size)
             rounds = _power_of_two(_BATCH_BIDS / size, 32 * scale, 1024)
-            pool = sampler.even(_power_of_two(_POOLED_BIDS / size, 256 * scale, 1 << 17), self.rng)
+            afforded = deadline.affords(_FULL_POOL_SECONDS)
+            pooled = _power_of_two(afforded * _POOLED_BIDS / size, max(256 * scale * afforded, 2 * rounds), 1 << 17)
+            pool = sampler.even(pooled, self.rng)
             pool = replace(pool, weights=pool.weights * len(pool) / rounds)
             self.batches = [pool[start : start + rounds] for start in range(0, len(pool), rounds)]
-            self.judged = sampler.even(_power_of_two(_JUDGED_BIDS / size, 128 * scale, 1 << 14), self.rng)
+            judged = _power_of_two(afforded * _JUDGED_BIDS / size, max(128 * scale * afforded, rounds), 1 << 14)
+            self.judged = sampler.even(judged, self.rng)
         self.market = Market(problem, self.judged)
+        self._cut_short = False
 
     def run(self, families: Sequence[Family]) -> Design:
         entrants = [entrant for plain in self._openings(families, 0.6) for entrant in _starts(plain)]
@@ -89,19 +95,25 @@ class Tournament:
         self._sweep(best := entrants[0], self.deadline.share(0.5))
         self._climb(best, _FINAL_STEPS, (0.03, 0.003), self.deadline)
         mechanism = best.family.mechanism(self.market, best.parameters)
-        return Design(mechanism, "trained", best.family.method, history={self.objective: np.array(best.curve)})
+        history = {self.objective: np.array(best.curve)}
+        return Design(mechanism, "trained", best.family.method, history=history, cut_short=self._cut_short)
 
     def best_level(self, family: Family) -> Mechanism:
         """The family's plain start, with all prices moved together to the best level."""
         best = max(self._openings([family], 0.8), key=self._score)
         return best.family.mechanism(self.market, best.parameters)
 
+    def _is_late(self, deadline: Deadline) -> bool:
+        late = deadline.passed
+        self._cut_short |= late
+        return late
+
     def _openings(self, families: Sequence[Family], share_of_time: float) -> list[_Entrant]:
         """Each variant at its best level: the first of them, and as many more as there is time for."""
         deadline = self.deadline.share(share_of_time)
         first, *others = (variant for family in families for variant in family.variants(self.market))
         entrants = [self._levelled(first, deadline)]
-        return entrants + [self._levelled(variant, deadline) for variant in others if not deadline.passed]
+        return entrants + [self._levelled(variant, deadline) for variant in others if not self._is_late(deadline)]
 
     def _levelled(self, family: Family, deadline: Deadline) -> _Entrant:
         start = family.start(self.market)
@@ -113,7 +125,7 @@ class Tournament:
         def best_of(levels: Floats, untried: float) -> float:
             # Coarse to fine, from the top, so that a search which is cut short has still seen the whole range.
             order = sorted(range(len(levels)), key=lambda position: (-gcd(position + 2, 4), -position))
-            found = {levels[position]: value(levels[position]) for position in order if not deadline.passed}
+            found = {levels[position]: value(levels[position]) for position in order if not self._is_late(deadline)}
             return max(sorted(found), key=found.__getitem__) if len(found) > 1 else untried
 
         level = best_of(_LEVELS, 0.0)
@@ -121,15 +133,15 @@ class Tournament:
 
     def _sweep(self, entrant: _Entrant, deadline: Deadline) -> None:
         """Search along each parameter in turn, and learn how far it can move before 1% is lost."""
-        if deadline.passed:
+        if self._is_late(deadline):
             return
         value = partial(self._trial, entrant, batches=self.batches[:2])
         entrant.scales = scales = np.ones(entrant.size)
         reached = value(np.zeros(entrant.size))
         swept = min(entrant.size, round(_SWEPT_PARAMETERS * self.effort))
         for axis, direction in enumerate(np.eye(swept, entrant.size)):
-            trials = [value(sign * move * direction) for move in _MOVES for sign in (1, -1) if not deadline.passed]
-            if deadline.passed:
+            trials = [value(sign * move * direction) for move in _MOVES for sign in (1, -1) if not self._is_late(deadline)]
+            if self._is_late(deadline):
                 return
             found = np.reshape(trials, (-1, 2))
             losses = np.maximum.accumulate(reached - found.mean(1))
@@ -141,12 +153,13 @@ class Tournament:
 
     def _climb(self, entrant: _Entrant, count: int, widths: tuple[float, float], deadline: Deadline) -> None:
         """Adam on the estimated slope, as the changes narrow. It keeps the start if that is still better."""
-        if deadline.passed:
+        if self._is_late(deadline):
             return
         before = _Entrant(entrant.family, entrant.parameters, score=self._score(entrant))
         size, count = entrant.size, max(1, round(count * self.effort))
         momentum, square = np.zeros(size), 0.0
-        for step, progress in deadline.share(0.9).paced("Training offloading mechanisms", count):
+        climbing = deadline.share(0.9)
+        for step, progress in climbing.paced("Training offloading mechanisms", count):
             width = widths[0] * (widths[1] / widths[0]) ** progress
             change, batch = self.rng.normal(size=size), self.batches[self.rng.integers(len(self.batches))]
             nudge = width / size**0.25 * change * entrant.scales
@@ -156,6 +169,7 @@ class Tournament:
             rate = width * (0.03 + 0.15 * (1 + cos(pi * progress)) / 2)
             entrant.move(rate * entrant.scales * momentum / (np.sqrt(square) + 1e-300))
             entrant.curve.append((up + down) / 2)
+        self._cut_short |= climbing.hurried
         if self._score(before) > self._score(entrant):
             entrant.parameters, entrant.score = before.parameters, before.score
 
@@ -165,7 +179,7 @@ class Tournament:
 
     def _score(self, entrant: _Entrant) -> float:
         """An entrant that there was no time to judge comes last."""
-        if entrant.score is None and not self.deadline.passed:
+        if entrant.score is None and not self._is_late(self.deadline):
             entrant.score = self._value(entrant.family.mechanism(self.market, entrant.parameters), self.judged)
         return -np.inf if entrant.score is None else entrant.score
 

@@ -67,7 +67,8 @@ def train(problem: Offloading, settings: OffloadingNet, bench: Workbench) -> Des
         notes.append("Training stopped at the time limit; with a checkpoint, a rerun carries on.")
     history = np.reshape(run.history, (-1, 1 + len(plan.multipliers)))
     curves = _curves(plan, history, requesters, trainer.unit)
-    return Design(mechanism, "approximate", "the network of Li, Cai and Ni", history=curves, notes=tuple(notes))
+    method = "the network of Li, Cai and Ni"
+    return Design(mechanism, "approximate", method, history=curves, notes=tuple(notes), cut_short=not finished)
 
 
 def _curves(plan: Lagrangian, history: Floats, requesters: int, unit: float) -> dict[str, Floats]:

@@ -18,16 +18,17 @@ from tests.support.offloading import edge, fits
 def test_no_trial_starts_after_the_deadline_and_the_start_earns(solver, monkeypatch):
     monkeypatch.delattr(Tournament, "_value")
     problem = edge(mo.uniform(), 200, 20, budget=mo.uniform(0, 3), **TASKS)
-    mechanism = solver(time_limit=1e-9).design(problem).mechanism
+    design = solver(time_limit=1e-9).design(problem)
+    assert design.cut_short or design.status == "baseline"
     rounds = Sampler(problem).plain(4, np.random.default_rng(0))
-    outcome = Oracle(problem, mechanism)(rounds)
+    outcome = Oracle(problem, design.mechanism)(rounds)
     assert fits(outcome.sample(), rounds.tasks[..., 0], problem.capacity_ghz)
     assert (outcome.payments.sum(1) > 10).all()
 
 
 def test_a_network_that_is_stopped_at_once_says_so():
     design = mo.OffloadingNet(time_limit=1e-9).design(edge(mo.uniform(), 200, 1, budget=mo.uniform(0, 3)))
-    assert "time limit" in design.notes[-1]
+    assert design.cut_short
     assert not len(design.history["revenue"])
 
 
