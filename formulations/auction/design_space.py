@@ -35,7 +35,9 @@ def infeasibility(program: Program, point: Floats) -> float:
     """The worst breach of a limit on goods. Unlike breaches in money, these have one scale for every type."""
     shares = program.columns[0]
     found = point[: len(shares)]
-    gaps = [shares.lower - found, found - shares.upper]
+    gaps: list[Floats] = [shares.lower - found, found - shares.upper]
+    if shares.integer:
+        gaps.append(np.abs(found - found.round()))
     gaps += [rows.violations(point) for rows in program.rows if rows.name in ("supply", "demand", "capacity")]
     return float(np.max([gap.max() for gap in gaps]))
 

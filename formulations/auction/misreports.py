@@ -94,7 +94,7 @@ class Misreports:
         if not self.bayesian:
             return payments[truths // self.count]
         if self.space.problem.joint is None:
-            return payments[self.beliefs[:, 0] > 0].max(0, keepdims=True)
+            return np.asarray(payments[self.beliefs[:, 0] > 0].max(0, keepdims=True))
         return np.array([payments[self.beliefs[:, truth] > 0].max(0, initial=-np.inf) for truth in truths])
 
 

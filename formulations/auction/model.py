@@ -170,7 +170,7 @@ class Model:
     def stop_overstating(self, solved: Any) -> int:
         """Add rows against each claim of a larger budget that pays in a solution, and return how many.
 
-        Views and files made afterwards have them. Solve again until none is added.
+        Views made afterwards have them. Solve again until none is added.
         """
         added = self._overstated(self._point(solved, unfinished=True))
         if added:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.auction.design_space import DesignSpace
+from mechopt.formulations.auction.design_space import DesignSpace, infeasibility
 from mechopt.formulations.auction.misreports import Misreports
 from mechopt.formulations.auction.settling import settled
+from mechopt.formulations.models.blocks import Program
 from mechopt.solvers.base import Ceiling, Design
 
 CONFIRMED = 1e-7
@@ -33,9 +34,9 @@ class Unfinished:
     incumbent: Design | None
 
 
-def truthful_design(space: DesignSpace, groups: Sequence[Misreports], point: Floats) -> Design | None:
+def truthful_design(space: DesignSpace, groups: Sequence[Misreports], program: Program, point: Floats) -> Design | None:
     """The mechanism at a point, if it passes our own check, with revenue and welfare summed from its own outcomes."""
-    if (outcomes := settled(space, groups, point)) is None:
+    if not infeasibility(program, point) <= CONFIRMED or (outcomes := settled(space, groups, point)) is None:
         return None
     allocation, payments = outcomes
     folding = space.folding
@@ -48,6 +49,10 @@ def truthful_design(space: DesignSpace, groups: Sequence[Misreports], point: Flo
 
 def reached(space: DesignSpace, design: Design) -> float:
     return float(getattr(design, space.rules.objective))
+
+
+def better(space: DesignSpace, held: Design | None, offered: Design | None) -> Design | None:
+    return max(filter(None, (held, offered)), key=lambda design: reached(space, design), default=None)
 
 
 def is_near(space: DesignSpace, design: Design, ceiling: float, gap: float = 0.0) -> bool:

@@ -76,7 +76,9 @@ def _with_switches(space: DesignSpace, groups: list[Misreports], program: Progra
 def _escapes(space: DesignSpace, groups: list[Misreports], labels: Ints) -> tuple[Ints, Ints, Floats]:
     """For each payment that a claim can lead to: the claim's row, the payment's cell, and a price beyond the budget."""
     folding = space.folding
-    group_of = {bidder: group for members, group in zip(folding.index.groups, groups, strict=True) for bidder in members}
+    group_of = {
+        bidder: group for members, group in zip(folding.index.groups, groups, strict=True) for bidder in members
+    }
     found = []
     for row, label in enumerate(labels):
         if space.rules.ic == "bic":

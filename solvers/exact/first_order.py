@@ -5,15 +5,15 @@ from contextlib import suppress
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.auction.design_space import DesignSpace, infeasibility
+from mechopt.formulations.auction.design_space import DesignSpace
 from mechopt.solvers.base import Deadline, Design
 from mechopt.solvers.exact.answers import (
     CONFIRMED,
     OutOfTimeError,
     Unfinished,
+    better,
     concluded,
     is_near,
-    reached,
     truthful_design,
 )
 from mechopt.solvers.exact.certificate import dual_ceiling
@@ -167,11 +167,8 @@ class _Search:
 
     def offer(self, point: Floats) -> bool:
         """Keep the mechanism at a point if it is sound and the best so far. Says whether the best meets the bound."""
-        space = self.space
-        if infeasibility(self.method.program, point) <= CONFIRMED:
-            design = truthful_design(space, self.lazy.groups, point)
-            if design is not None and (self.best is None or reached(space, design) > reached(space, self.best)):
-                self.best = design
+        design = truthful_design(self.space, self.lazy.groups, self.method.program, point)
+        self.best = better(self.space, self.best, design)
         return self.is_within(0.0)
 
     def is_within(self, gap: float) -> bool:

@@ -23,7 +23,7 @@ MAX_MIP_SPAN = 1e11
 
 _GRACE_SHARE = 0.05
 _GRACE_SECONDS = 0.3
-# For each entry of the table. Some steps of building take seconds and cannot be stopped, so a hopeless one is not begun.
+# For each entry of the table. Some steps of building cannot be stopped, so a hopeless one is not begun.
 _SECONDS_TO_LIST = 5e-8
 _SECONDS_TO_FOLD = 2.5e-7
 

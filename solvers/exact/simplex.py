@@ -5,14 +5,14 @@ from contextlib import suppress
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.auction.design_space import DesignSpace, infeasibility
+from mechopt.formulations.auction.design_space import DesignSpace
 from mechopt.formulations.errors import SolverError
 from mechopt.formulations.models.blocks import Columns
 from mechopt.solvers.base import Deadline, Design
 from mechopt.solvers.exact.answers import (
-    CONFIRMED,
     OutOfTimeError,
     Unfinished,
+    better,
     concluded,
     is_near,
     reached,
@@ -22,7 +22,11 @@ from mechopt.solvers.exact.certificate import dual_ceiling
 from mechopt.solvers.exact.disjunction import priced_out
 from mechopt.solvers.exact.highs import FEASIBILITY, Session
 from mechopt.solvers.exact.lazy_rows import LazyRows
+from mechopt.solvers.exact.repair import repair
 from mechopt.solvers.progress import task
+
+# Unless this much of the time limit is left, stopping overstated budgets may outlast it.
+_SHARE_LEFT_TO_BE_SAFE = 0.9
 
 
 def optimise(
@@ -57,6 +61,7 @@ class _Search:
 
     def solve(self, deadline: Deadline) -> None:
         space, session = self.space, self.session
+        allowed = deadline.left
         with task("Solving the MIP" if space.rules.deterministic else "Solving the LP") as advance:
             while not self.finished:
                 space.checkpoint()
@@ -68,15 +73,17 @@ class _Search:
                 if run.point is None:
                     return
                 if not run.finished:
-                    self.best = self._checked(run.point)
+                    self._offer(run.point)
                     return
                 lacking, _ = self.lazy.violated(session.program, run.point, 2 * FEASIBILITY)
                 if not lacking:
                     lacking = self.lazy.overstated(session.program, run.point)
+                    if lacking and not self.restricted and deadline.left < _SHARE_LEFT_TO_BE_SAFE * allowed:
+                        self._secure(run.point, deadline)
                     self.restricted |= bool(lacking)
-                if not lacking:
-                    self.best = self._confirmed(run.point, bound)
-                    self.finished = self.best is not None
+                if not lacking and (design := self._confirmed(run.point, bound)) is not None:
+                    self.best = design
+                    self.finished = True
                 for rows in lacking:
                     session.add(rows)
                 advance()
@@ -86,15 +93,19 @@ class _Search:
         assert self.best is not None
         if is_near(self.space, self.best, self.ceiling, self.gap):
             return
-        point = priced_out(self.space, self.lazy, self.session.program, deadline)
-        design = None if point is None else self._checked(point)
-        if design is not None and reached(self.space, design) > reached(self.space, self.best):
-            self.best = design
+        self._offer(priced_out(self.space, self.lazy, self.session.program, deadline))
+
+    def _secure(self, optimum: Floats, deadline: Deadline) -> None:
+        """Make a truthful mechanism from the LP's optimum, in case the restricted program is not solved in time."""
+        space = self.space
+        repairable = space.separable and not space.rules.deterministic
+        self._offer(repair(space, self.session.program, optimum, deadline) if repairable else optimum)
+
+    def _offer(self, point: Floats | None) -> None:
+        self.best = better(self.space, self.best, None if point is None else self._checked(point))
 
     def _checked(self, point: Floats) -> Design | None:
-        if not infeasibility(self.session.program, point) <= CONFIRMED:
-            return None
-        return truthful_design(self.space, self.lazy.groups, point)
+        return truthful_design(self.space, self.lazy.groups, self.session.program, point)
 
     def _confirmed(self, point: Floats, bound: float) -> Design | None:
         """The design at the program's optimum. If it fails our checks, None while other settings are left to try."""

@@ -99,3 +99,61 @@ def test_equal_marginals_are_not_enough_for_symmetry():
     assert alike_items(alike(mo.Finite(cycle), 2, 2)) == ((0,), (1,))
     assert alike_bidders(mo.Auction(items=1, prior=mo.Finite(np.array(cycle)[..., None]))) == ((0,), (1,))
     assert alike_items(grid(2, 3, 2, costs=[0, 1, 0])) == ((0, 2), (1,))
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+def test_an_answer_that_was_stopped_is_refused_unless_it_may_be_unfinished():
+    model = mo.Model(grid(2, 2, 3))
+    view = model.to_cvxpy()
+    view.problem.solve(solver="HIGHS", time_limit=1e-9)
+    idle = model.to_pyomo()
+    for variable in idle.component_data_objects(pyo.Var):
+        variable.value = 0
+    for stopped in (view, idle, {"allocation_0_0_0": 0.0}, np.zeros(len(model.program.objective))):
+        with pytest.raises(mo.SolverError, match="stopped short"):
+            model.decode(stopped)
+        assert not model.decode(stopped, unfinished=True)(model.values).payments.any()
+
+
+def test_the_relaxation_is_not_taken_for_an_answer_to_the_mip():
+    problem = alike(mo.Finite([[1, 0], [0, 2], [3, 3]]), 1, 2)
+    relaxed = mo.Model(problem).to_cvxpy()
+    relaxed.problem.solve(solver="HIGHS")
+    with pytest.raises(mo.SolverError, match="breaks"):
+        mo.Model(problem, deterministic=True).decode(relaxed)
+
+
+def test_a_pyomo_model_is_judged_with_the_users_own_rows():
+    model = mo.Model(grid(2, 1, 3))
+    built = model.to_pyomo()
+    built.barred = pyo.Constraint(expr=sum(built.allocation[p, 1, 0] for p in built.profiles) == 0)
+    pyo.SolverFactory("highs").solve(built)
+    assert mo.assert_no_violation(model.problem, model.decode(built)).revenue == pytest.approx(4 / 3)
+    built.barred.deactivate()
+    with pytest.raises(mo.SolverError, match="another solution is better"):
+        model.decode(built)
+    built.forced = pyo.Constraint(expr=built.allocation[0, 1, 0] >= 1)
+    with pytest.raises(mo.SolverError, match="break a constraint"):
+        model.decode(built)
+
+
+@pytest.mark.parametrize("folded", [False, True])
+def test_an_answer_that_an_overstated_budget_exploits_is_refused_until_rows_stop_it(folded):
+    problem = grid(2, 1, 5, budget=mo.Finite([2, 4]))
+    model = mo.Model(problem, folded=folded)
+    with pytest.raises(mo.SolverError, match="claiming a larger budget"):
+        solved_in_cvxpy(model)
+    while True:
+        built = model.to_pyomo()
+        pyo.SolverFactory("highs").solve(built)
+        if not model.stop_overstating(built):
+            break
+    audit = mo.verify(problem, model.decode(built))
+    assert audit.passed
+    assert 0.99 * audit.upper_bound < audit.revenue < audit.upper_bound
+
+
+def test_an_answer_that_is_untruthful_for_small_types_only_is_refused():
+    model = mo.Model(alike(mo.Finite([1, 2, 1e9]), 1, 1))
+    with pytest.raises(mo.SolverError, match="too rough"):
+        model.decode({"allocation_0_0_0": 1.0, "allocation_2_0_0": 1.0, "utility_2_0": (1e9 - 1) / model.unit})

@@ -24,7 +24,10 @@ def export(
     if legend is not None:
         require_writable(legend)
     model = Model(problem, kind, ic=ic, ir=ir, objective=objective, deterministic=deterministic, folded=folded)
-    exported = export_program(model.program, path, model.unit, problem.caveats())
+    notes = problem.caveats()
+    if problem.private_budgets and not problem.verified_budgets:
+        notes.append("The file leaves out claims of a larger budget, so its optimum is a ceiling; `solve` stops them.")
+    exported = export_program(model.program, path, model.unit, notes)
     if legend is not None:
         with replacing(legend) as draft:
             draft.write_text(csv_text(list(model.legend().items())), encoding="utf-8")
