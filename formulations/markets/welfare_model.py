@@ -5,11 +5,9 @@ from typing import Any
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.errors import InputError, TooLargeError
+from mechopt.formulations.errors import InputError
 from mechopt.formulations.markets.double_auction import DoubleAuction
 from mechopt.formulations.models.stopping import stopped_early
-
-MAX_MODEL_PAIRS = 100_000
 
 # As shares of `scale` and of `money`: what a solver leaves between a quantity and its bound, and what shows that it
 # was stopped short of the optimum.
@@ -25,8 +23,6 @@ class WelfareModel:
     """
 
     def __init__(self, market: DoubleAuction) -> None:
-        if (pairs := market.limits.lower.size) > MAX_MODEL_PAIRS:
-            raise TooLargeError(f"one conic model would have {pairs:,} pairs; the limit is {MAX_MODEL_PAIRS:,}")
         import cvxpy as cp
 
         limits, sizes = market.limits, _sizes(market)

@@ -14,7 +14,7 @@ from mechopt.solvers.markets.conditions import rough_ceiling
 from mechopt.solvers.markets.iterative import Iterative
 from mechopt.solvers.markets.optimum import Conic, Exact, ceiling
 from mechopt.solvers.markets.ties import settled
-from mechopt.solvers.markets.trade import Accounts, Status, Trade, at_marginals, audit
+from mechopt.solvers.markets.trade import GAP, Accounts, Status, Trade, at_marginals, audit
 
 MAX_CONIC_PAIRS = 1_000_000
 
@@ -110,8 +110,13 @@ class _Whole:
 
     def trade(self) -> Trade:
         assert self._worst is not None
+        status = self._worst.status
+        priced = np.isfinite(self._rents[self._market.limits.capacity > 0]).all()
+        if status == "approximate" and priced and self._ceiling - self._books.welfare <= GAP * abs(self._ceiling):
+            status = "optimal"  # A small part may miss its own share of the gap.
         return replace(
             self._worst,
+            status=status,
             quantities=self._quantities,
             buyer_prices=self._buyer_prices,
             seller_prices=self._seller_prices,

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.formulations.errors import InputError, NotApplicableError, SolverError
+from mechopt.formulations.errors import InputError, NotApplicableError, SolverError, TooLargeError
 from mechopt.formulations.markets.double_auction import DoubleAuction
 from mechopt.formulations.markets.welfare_model import WelfareModel
 from mechopt.solvers.base import Deadline
@@ -15,6 +15,8 @@ from mechopt.solvers.markets.conditions import optimum, welfare_ceiling
 from mechopt.solvers.markets.iterative import Iterative
 from mechopt.solvers.markets.timed import Timed
 from mechopt.solvers.markets.trade import GAP, Status, Trade, accounts, at_marginals, broken_promises
+
+MAX_MODEL_PAIRS = 50_000
 
 # Clarabel stalls on some markets at its default step, and others need a shorter one still.
 _STEP_FRACTIONS = (0.99, 0.9, 0.7)
@@ -38,6 +40,10 @@ class Conic(Timed):
     """The CVXPY model, solved by Clarabel, with prices from its duals."""
 
     def clear(self, market: DoubleAuction) -> Trade:
+        if (pairs := market.limits.lower.size) > MAX_MODEL_PAIRS:
+            raise TooLargeError(
+                f"one conic model would have {pairs:,} pairs; the limit is {MAX_MODEL_PAIRS:,}. Use --solver iterative"
+            )
         import cvxpy as cp
 
         deadline = Deadline(self.time_limit)
@@ -94,12 +100,10 @@ class Exact(Timed):
             conic = Conic(time_limit=self.time_limit).clear(market)
         except (SolverError, InputError):  # In awkward units, even "unbounded" may be wrong.
             refined = _auctioned(market, None, deadline)
-            if refined is None or refined.status != "optimal":
+            if refined is None or refined.status == "approximate":
                 raise
-            return refined
-        if conic.status == "time_limit":
-            return conic
-        refined = _auctioned(market, conic.quantities, deadline)
+            return replace(refined, method="iterative auction")
+        refined = None if deadline.passed else _auctioned(market, conic.quantities, deadline)
         if refined is not None and refined.status == "optimal":
             return refined
         if deadline.passed:
@@ -113,11 +117,9 @@ class Exact(Timed):
 
 def _auctioned(market: DoubleAuction, start: Floats | None, deadline: Deadline) -> Trade | None:
     """Where the auction converges, the first-order conditions hold. A function with no gradient cannot bid."""
-    if deadline.passed:
-        return None
     try:
         trade = Iterative(tolerance=1e-8, max_rounds=200, time_limit=deadline.limit()).clear(market, start)
     except (NotApplicableError, SolverError):
         return None
-    status: Status = "optimal" if trade.status == "converged" else "approximate"
-    return replace(trade, status=status, method="conic program, refined", history={})
+    statuses: dict[Status, Status] = {"converged": "optimal", "not_converged": "approximate"}
+    return replace(trade, status=statuses.get(trade.status, trade.status), method="conic program, refined", history={})
