@@ -40,7 +40,7 @@ CASES = {
 }
 
 
-def main(seeds="200", *solvers):
+def main(seeds="100", *solvers):
     print("| sample | solver | earned | reported less earned | within 2 errors | error / spread |\n" + "|---" * 6 + "|")
     for name, (sampled, truth) in CASES.items():
         fresh = Sampler(truth).even(1 << 15, np.random.default_rng(0))

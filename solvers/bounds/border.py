@@ -29,6 +29,13 @@ def has_interim_form(problem: Auction) -> bool:
     return alike and not problem.unit_demand and (problem.bidders[0].type_count or np.inf) <= MAX_TYPES
 
 
+def is_optimum(problem: Auction, rules: Rules) -> bool:
+    """Whether the interim LP gives the optimum, and not only a ceiling. It leaves out claims of a larger budget."""
+    overstating = problem.private_budgets and not problem.verified_budgets
+    interim = rules.ic == "bic" and (rules.interim or not problem.budgets_bind)
+    return interim and not rules.deterministic and not overstating
+
+
 def border_ceiling(problem: Auction, rules: Rules, deadline: Deadline) -> Ceiling:
     """Every mechanism has an interim form, so this is a ceiling under any rules, and exact under Bayesian ones."""
     count, alone = len(problem.bidders), problem.alone(0)
@@ -57,11 +64,10 @@ def border_ceiling(problem: Auction, rules: Rules, deadline: Deadline) -> Ceilin
                 session.add(block)
             advance()
     confirmed = settled and run.point is not None and ceiling - session.program.objective @ run.point <= 1e-7 * ceiling
-    exact = rules.ic == "bic" and not rules.deterministic and (rules.interim or not problem.budgets_bind)
     return Ceiling(
         float(ceiling) * space.unit,
         "interim LP with Border's condition",
-        attained=bool(confirmed and exact),
+        attained=bool(confirmed and is_optimum(problem, rules)),
         cut_short=not settled,
     )
 

@@ -8,7 +8,7 @@ from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import NotApplicableError, require_count, require_positive
 from mechopt.formulations.offloading.problem import Offloading
 from mechopt.solvers.base import Ceiling, Deadline, Design
-from mechopt.solvers.bounds.border import border_ceiling, has_interim_form
+from mechopt.solvers.bounds.border import border_ceiling, has_interim_form, is_optimum
 from mechopt.solvers.bounds.first_best import first_best
 from mechopt.solvers.bounds.margin import CONFIDENCE
 from mechopt.solvers.bounds.surplus import full_surplus
@@ -55,7 +55,7 @@ class Bounder(Rules):
         """The optimum where an exact method finishes, or else the lowest relaxation; and that method's mechanism."""
         deadline, exact = Deadline(self.time_limit), None
         solver = Exact.under(self, deadline.limit(0.5) or patience(problem), self.gap)
-        by_border = self.ic == "bic" and self.interim and not self.deterministic and has_interim_form(problem)
+        by_border = self.interim and is_optimum(problem, self) and has_interim_form(problem)
         if solver.obstacle(problem) is None and not by_border:
             exact = solver.design(problem)
         return self.beyond(problem, exact, deadline), exact

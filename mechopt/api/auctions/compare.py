@@ -213,7 +213,8 @@ def compare(
     entrants = {
         name: named_solver(solver, options) if isinstance(solver, str) else solver for name, solver in asked.items()
     }
-    entrants["exact"] = Exact.under(bounder, bounder.time_limit or patience(problem), bounder.gap)
+    exact_solver = Exact.under(bounder, bounder.time_limit or patience(problem), bounder.gap)
+    entrants["exact"] = exact_solver
 
     # The quick rows go first, so that a short limit still fills the table. None stands for the ceiling.
     baselines = [name for name in entrants if name in BASELINES]
@@ -227,6 +228,8 @@ def compare(
             started = perf_counter()
             exact = rows.get("exact")
             ceiling = bounder.beyond(problem, exact and exact.design, turn)
+            if exact is None and not ceiling.attained and exact_solver.obstacle(problem) is None:
+                ceiling = replace(ceiling, cut_short=True)  # The exact solver applies, but got no time.
             ceiling_seconds = perf_counter() - started + (exact.seconds if exact else 0.0)
         elif turn.passed and rows:
             left_out[name] = NO_TIME
