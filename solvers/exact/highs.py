@@ -115,9 +115,13 @@ class Session:
     """A program that gains rows between runs. The simplex method resumes from its last basis.
 
     A MIP is finished at the relative `gap`, and stopped after `nodes` of branch and bound.
+    `presolve` can overrun a time limit, as it does on a dense row.
     """
 
-    def __init__(self, program: Program, gap: float = 0.0, nodes: int = highspy.kHighsIInf) -> None:
+    def __init__(
+        self, program: Program, gap: float = 0.0, nodes: int = highspy.kHighsIInf, *, presolve: bool = True
+    ) -> None:
+        self._presolve = presolve
         self._nodes = nodes
         self.program, self._gap = program, max(gap, 1e-9)
         self._integer = bool(program.integer.any())
@@ -175,6 +179,8 @@ class Session:
         self._highs = load(scaled, self._cost_factor)
         set_options(self._highs, **_OPTIONS, mip_rel_gap=self._gap, mip_max_nodes=self._nodes)
         set_options(self._highs, **({} if self._integer else options))
+        if not self._presolve:
+            set_options(self._highs, presolve="off")
 
 
 @contextmanager
