@@ -154,8 +154,10 @@ class Auditor:
 
         audit = self._exhaustively(searcher, deadline.share(0.7))
         if audit is None:
-            profiles = self._profiles_to_search(searcher)
-            audit = self._by_search(searcher, inside, profiles, deadline)
+            tally = Tally(oracle, tolerance)
+            tally.add_prior(searcher.rng, deadline.share(0.2))
+            profiles = self._profiles_to_search(searcher, deadline)
+            audit = self._by_search(searcher, tally, inside, profiles, deadline)
         else:
             profiles = _some_listed_profiles(problem, searcher.rng)
         return self._with_outside(audit, searcher, inside, profiles[:FIRST_PROFILES], deadline)
@@ -194,21 +196,24 @@ class Auditor:
             return Audit(tally.takings(), regret, Violation(), violations, searcher.tolerance, coverage)
         return None
 
-    def _profiles_to_search(self, searcher: Searcher) -> Profiles:
+    def _profiles_to_search(self, searcher: Searcher, deadline: Deadline) -> Profiles:
         if isinstance(self.profiles, Profiles):
             return self.profiles
         problem = searcher.oracle.problem
         usual = _USUAL_PROFILES_WITH_GRADIENTS if searcher.oracle.differentiable else _USUAL_PROFILES
         count = self.profiles or int(np.clip(_SAMPLED_BIDS // prod(problem.shape), FIRST_PROFILES, usual))
-        if self.profiles is None and not self.thorough:
-            count = int(np.clip(searcher.calls / 32, 2, count))
+        if self.profiles is None:  # Large profiles take long to draw, so draw no more than could be searched.
+            calls = min(
+                searcher.oracle.pacer.profiles_within(deadline.left), np.inf if self.thorough else searcher.calls
+            )
+            count = int(np.clip(calls / 16, 2, count))
         return Sampler(problem).even(1 << (int(count) - 1).bit_length(), searcher.rng, tilted=False)[:count]
 
-    def _by_search(self, searcher: Searcher, inside: ReportRange, profiles: Profiles, deadline: Deadline) -> Audit:
+    def _by_search(
+        self, searcher: Searcher, tally: Tally, inside: ReportRange, profiles: Profiles, deadline: Deadline
+    ) -> Audit:
         oracle = searcher.oracle
         given = isinstance(self.profiles, Profiles)
-        tally = Tally(oracle, searcher.tolerance)
-        tally.add_prior(searcher.rng, deadline.share(0.2))
         effort = max(1, len(profiles) / FIRST_PROFILES) if self.profiles is not None else 1
         share = 0.7 if self._interim else 0.87
         found = searcher.search(inside, profiles, deadline.share(share), effort=effort, all_wanted=bool(self.profiles))

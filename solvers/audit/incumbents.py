@@ -28,6 +28,11 @@ class Incumbents:
     def pays(self) -> Bools:
         return self.gains > self.negligible
 
+    @property
+    def has_gain(self) -> bool:
+        """Whether some gain passes its tolerance."""
+        return bool((self.gains > self.situations.tolerances).any())
+
     def attempt(self, which: Ints, points: Floats) -> Floats:
         """Try `points` (situations, tries, axes), first moved into the range in place, and return their gains."""
         bidders = self.situations.bidders[which]

@@ -36,7 +36,7 @@ class Oracle:
         self._tensor: dict[str, Any] | None = None
         self._keywords = [name for name in _offered(problem) if _accepts(mechanism, name)]
         self.precision = DOUBLE
-        self.pacer = Pacer()
+        self.pacer = Pacer(len(problem.bidders) * problem.items)
         self.differentiable = False
         self._twin = self._raw
         if not isinstance(mechanism, Mechanism):

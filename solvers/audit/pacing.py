@@ -6,7 +6,7 @@ from time import monotonic
 
 from mechopt.solvers.base import Deadline
 
-_FIRST_BATCH = 64
+_FIRST_BIDS = 512
 _OVERRUN_SECONDS = 0.2
 
 
@@ -17,7 +17,8 @@ class OutOfTimeError(Exception):
 class Pacer:
     """Batches have a fixed size until the deadline is near, so that a seed repeats its result."""
 
-    def __init__(self) -> None:
+    def __init__(self, bids_per_profile: int) -> None:
+        self._first_batch = _FIRST_BIDS // bids_per_profile
         self.deadline = Deadline(None)
         self.seconds_per_profile = 0.0
         self._timed_batch = 0
@@ -54,7 +55,7 @@ class Pacer:
             wanted = min(count - done, largest)
             fitting = self.profiles_within(self.deadline.left / 2 + _OVERRUN_SECONDS) / cost
             if not self._timed_batch and self.deadline.limit() is not None:
-                fitting = _FIRST_BATCH
+                fitting = self._first_batch
             size = int(max(1, min(wanted, fitting)))
             started = monotonic()
             yield slice(done, done + size)

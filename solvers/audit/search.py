@@ -1,32 +1,21 @@
-"""An anytime search for profitable misreports. What it finds is a lower bound on regret."""
+"""The moves of a search for profitable misreports. What they find is a lower bound on regret."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
-from itertools import combinations
+from functools import cached_property
 
 import numpy as np
 
 from mechopt.formulations.arrays import Floats, Ints
-from mechopt.solvers.audit.ascent import ascend
 from mechopt.solvers.audit.incumbents import Incumbents
 from mechopt.solvers.audit.ranges import ReportRange
 from mechopt.solvers.audit.situations import Situations
 
-Move = Callable[[Ints], object]
-"""Looks for better misreports in the numbered situations."""
-
-_OPENING_AXES = 12
-_LIST_STEP = 32
-_RADII = 0.25 * 0.3 ** np.arange(9)
-_DENSE_STEP = 256
-_DENSE_SWEEP = 2048
-_DENSE_PAIRS = 16_384
+MOST_AXES_AT_ONCE = 12
 
 
 class MisreportSearch(Incumbents):
-    """The moves of the search, in the order that finds most for each call of the mechanism.
+    """Each move looks for better misreports in the situations numbered `which`.
 
-    Each move leaves the best misreports so far in `points`, so the search can stop after any of them. Misreports
+    It leaves the best misreports so far in `points`, so the search can stop after any of them. Misreports
     that paid in one situation, here or in an `earlier` search, are tried in others.
     """
 
@@ -41,78 +30,6 @@ class MisreportSearch(Incumbents):
         self.rng = rng
         self.earlier = earlier
         self.axes = self.truths.shape[1]
-        self.dense_calls = self.axes * _DENSE_SWEEP + _DENSE_PAIRS * (self.axes > 1)
-        self.climbs = situations.oracle.differentiable and reports.excluded is None
-
-    def opening(self) -> list[Move]:
-        """The shallowest search that counts a situation as searched."""
-        listed = self.reports.listed
-        if listed is not None and listed.shape[1] <= _LIST_STEP:
-            return [partial(self.try_listed, np.arange(listed.shape[1]))]
-        climb: list[Move] = [partial(self.climb_from_best, steps=4, first_step=0.15)] * self.climbs
-        return [*climb, self.move_all_axes, partial(self.sweep, points=1, most_axes=_OPENING_AXES)]
-
-    def deepening(self) -> list[Move]:
-        if (listed := self.reports.listed) is not None:
-            if listed.shape[1] <= _LIST_STEP:
-                return []
-            parts = np.array_split(self.rng.permutation(listed.shape[1]), listed.shape[1] // _LIST_STEP)
-            return [partial(self.try_listed, part) for part in parts]
-        zooms: list[Move] = [partial(self.zoom, radius=radius) for radius in _RADII]
-        if self.climbs:
-            return [*self._with_gradients(), *zooms[2:]]
-        return [
-            partial(self.borrow, count=2),
-            partial(self.scatter, count=4),
-            *zooms[:2],
-            partial(self.sweep, points=8),
-            partial(self.borrow, count=6),
-            *zooms[1:4],
-            partial(self.sweep, points=16),
-            *[partial(self.scatter, count=16)] * 4,
-            *[partial(self.borrow, count=16)] * 2,
-            partial(self.sweep, points=24, from_best=True),
-            *[partial(self.borrow, count=16)] * 2,
-            *zooms,
-        ]
-
-    def densely(self) -> list[Move]:
-        """Fine grids over each axis and over pairs of axes, for gains in narrow windows."""
-        lines = np.arange(_DENSE_SWEEP).reshape(-1, _DENSE_STEP, 1) / _DENSE_SWEEP
-        moves: list[Move] = [partial(self.grid, [axis], lines, 1 / _DENSE_SWEEP) for axis in range(self.axes)]
-        pairs = list(combinations(self.rng.permutation(self.axes)[:_OPENING_AXES].tolist(), 2))
-        for pair in pairs:
-            side = int(np.sqrt(_DENSE_PAIRS / len(pairs)))
-            planes = np.moveaxis(np.indices((side, side)), 0, 2) / side
-            moves.append(partial(self.grid, list(pair), planes, 1 / side))
-        return moves
-
-    def spreading(self) -> list[Move]:
-        """What follows a discovery: trying it in other situations, and refining it."""
-        return [*[partial(self.borrow, count=16)] * 2, *(partial(self.zoom, radius=radius) for radius in _RADII[2:])]
-
-    def _with_gradients(self) -> list[Move]:
-        def restart(source: Callable[..., Floats], count: int, starts: int, steps: int) -> Move:
-            return lambda which: self.climb(which, source(which, count=count, keep=starts), steps, 0.08)
-
-        return [
-            partial(self.borrow, count=2),
-            partial(self.climb_from_best, steps=8, first_step=0.05),
-            restart(self.scatter, 4, 1, 10),
-            restart(self.borrow, 4, 1, 10),
-            partial(self.climb_from_best, steps=16, first_step=0.02),
-            restart(self.scatter, 12, 4, 15),
-            restart(self.borrow, 8, 2, 15),
-            partial(self.sweep, points=8, from_best=True),
-            partial(self.climb_from_best, steps=30, first_step=0.03),
-            partial(self.sweep, points=16),
-            restart(self.scatter, 32, 8, 25),
-            restart(self.borrow, 16, 4, 25),
-            partial(self.sweep, points=24, from_best=True),
-            restart(self.scatter, 32, 8, 25),
-            partial(self.borrow, count=16),
-            partial(self.climb_from_best, steps=60, first_step=0.03),
-        ]
 
     def try_listed(self, numbers: Ints, which: Ints) -> None:
         assert self.reports.listed is not None
@@ -178,7 +95,7 @@ class MisreportSearch(Incumbents):
         reach = radius * self.widths[which, None]
         levels = self.points[which, None] + reach * (2 * self._jittered(which, 4 if self.axes > 2 else 6) - 1)
         self._move_axes(which, self.points[which], levels, np.arange(self.axes))
-        steps = reach * self.rng.normal(size=(len(which), 2 * min(self.axes, _OPENING_AXES), self.axes))
+        steps = reach * self.rng.normal(size=(len(which), 2 * min(self.axes, MOST_AXES_AT_ONCE), self.axes))
         self.attempt(which, self.points[which, None] + steps)
 
     def grid(self, axes: list[int], parts: Floats, spacing: float, which: Ints) -> None:
@@ -188,12 +105,6 @@ class MisreportSearch(Incumbents):
             points = np.repeat(self.truths[which, None], len(part), axis=1)
             points[..., axes] = self.reports.spread(self._bidders(which), np.array(axes), part + shifts)
             self.attempt(which, points)
-
-    def climb_from_best(self, which: Ints, steps: int, first_step: float) -> None:
-        self.climb(which, self.points[which, None], steps, first_step)
-
-    def climb(self, which: Ints, starts: Floats, steps: int, first_step: float) -> None:
-        ascend(self, which, starts, steps, first_step)
 
     def _move_axes(self, which: Ints, centres: Floats, levels: Floats, axes: Ints) -> None:
         """Move each of `axes` alone to `levels` (situations, points, axes), and then the most useful together."""

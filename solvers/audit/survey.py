@@ -7,11 +7,12 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats, Ints, chunks
 from mechopt.formulations.auction.sampling import Profiles
+from mechopt.solvers.audit import schedule
 from mechopt.solvers.audit.misreports import Misreports
 from mechopt.solvers.audit.oracle import Oracle
 from mechopt.solvers.audit.ranges import ReportRange
 from mechopt.solvers.audit.rivals import Rivals
-from mechopt.solvers.audit.search import MisreportSearch, Move
+from mechopt.solvers.audit.search import MisreportSearch
 from mechopt.solvers.audit.situations import Situations
 from mechopt.solvers.audit.tolerance import Tolerance
 from mechopt.solvers.base import Deadline
@@ -47,7 +48,7 @@ class Survey:
     def run(self, profiles: Profiles, deadline: Deadline, *, all_wanted: bool) -> Misreports:
         """Search the first of `profiles`, and more as the budget allows. If `all_wanted`, they share it equally."""
         size = min(len(profiles), _LARGEST_BLOCK if all_wanted else FIRST_PROFILES)
-        sampled = self._sampled_bidders(size)
+        sampled = self._sampled_bidders(size if all_wanted else FIRST_PROFILES)
         found = [Misreports.none(profiles)]
         calls_left = self.calls
         done = 0
@@ -63,7 +64,7 @@ class Survey:
                 earlier = earlier or block.search
                 calls_left -= block.situations.calls
                 done += size
-                if self.stop_at_gain and block.has_gain:
+                if self.stop_at_gain and block.search.has_gain:
                     break
                 affordable = float(_LARGEST_BLOCK)
                 if not all_wanted:
@@ -99,14 +100,10 @@ class _Block:
         self.complete = False
         self.deepening_calls = 1
 
-    @property
-    def has_gain(self) -> bool:
-        return bool((self.search.gains > self.situations.tolerances).any())
-
     def explore(self, deadline: Deadline) -> None:
         with self.survey.oracle.pacer.until(deadline):
             self._open(deadline)
-            if self.survey.reports.excluded is not None and not (self.survey.thorough or self.has_gain):
+            if self.survey.reports.excluded is not None and not (self.survey.thorough or self.search.has_gain):
                 return
             finished = self._deepen(deadline)
             self.deepening_calls = max(1, self.situations.calls)
@@ -132,29 +129,34 @@ class _Block:
         return np.flatnonzero(self.shares[start:stop]) + start * self.shares.shape[1]
 
     def _open(self, deadline: Deadline) -> None:
+        """Open as many profiles at a time as fit well within what is left, since an unfinished step is lost."""
         survey = self.survey
-        calls_each = self.bidders.shape[1] * survey.rival_count * (16 + 6 * min(self.search.axes, 12))
+        calls_each: float = self.bidders.shape[1] * survey.rival_count * schedule.opening_calls(self.search)
+        seconds_each = 2 * calls_each * survey.oracle.pacer.seconds_per_profile
+        started = monotonic()
         while self.opened < len(self.bidders):
-            fitting = survey.oracle.pacer.profiles_within(deadline.left / 2)
+            fitting = deadline.left / 2 / seconds_each if seconds_each else np.inf
             if not survey.thorough:
-                fitting = min(fitting, self.calls - self.situations.calls)
-                if self.opened and fitting < calls_each:
+                affordable = (self.calls - self.situations.calls) / calls_each
+                if self.opened and affordable < 1:
                     return
-            stop = int(min(len(self.bidders), self.opened + max(1, fitting / calls_each)))
+                fitting = min(fitting, affordable)
+            stop = int(min(len(self.bidders), self.opened + max(1, fitting)))
             which = self._situations_of(self.opened, stop)
             self.situations.truthful_utilities(which)
-            for move in self.search.opening():
+            for move in schedule.opening(self.search):
                 self._apply(move, which, np.inf)
             self.opened = stop
-            calls_each = self.situations.calls // stop
+            calls_each = self.situations.calls / stop
+            seconds_each = (monotonic() - started) / stop
 
     def _deepen(self, deadline: Deadline) -> bool:
         """Whether every situation had every move. Those that gain most go first, and alone at the end."""
         which = self._situations_of(0, self.opened)
         last_seconds = _FOR_THE_WORST * deadline.left if deadline.limit() else 0.0
         narrowed = False
-        for move in self.search.deepening():
-            if self.survey.stop_at_gain and self.has_gain:
+        for move in schedule.deepening(self.search):
+            if self.survey.stop_at_gain and self.search.has_gain:
                 return False
             which = which[np.argsort(-self.search.gains[which], kind="stable")]
             if not narrowed and not self._apply(move, which, (1 - _FOR_THE_WORST) * self.calls, last_seconds):
@@ -169,25 +171,25 @@ class _Block:
         search = self.search
         which = self.survey.rng.permutation(self._situations_of(0, self.opened))
         affordable = min(self.calls, self.survey.oracle.pacer.profiles_within(deadline.left)) / 4
-        count = int(min(_SCOUTS, affordable / search.dense_calls))
+        count = int(min(_SCOUTS, affordable / schedule.dense_calls(search)))
         if not count or search.reports.listed is not None:
             return False
         for scouts in (which[:count], which[count : 2 * count]):
             before = search.gains[scouts].sum()
-            for move in search.densely():
+            for move in schedule.densely(search):
                 self._apply(move, scouts, np.inf)
             if search.gains[scouts].sum() <= 1.05 * before + self.situations.tolerances[scouts].sum():
                 return False
-            for move in search.spreading():
+            for move in schedule.spreading(search):
                 self._apply(move, which, np.inf)
         for part in chunks(len(which), 1, 2 * count):
-            for move in search.densely():
+            for move in schedule.densely(search):
                 self._apply(move, which[part], 3 * self.calls)
-        for move in search.spreading():
+        for move in schedule.spreading(search):
             self._apply(move, which, np.inf)
         return True
 
-    def _apply(self, move: Move, which: Ints, most_calls: float, last_seconds: float = 0.0) -> bool:
+    def _apply(self, move: schedule.Move, which: Ints, most_calls: float, last_seconds: float = 0.0) -> bool:
         """Make a move in a few situations at a time. Whether all had it before a limit was reached."""
         tries = 64 * self.search.axes
         step = int(np.clip(most_calls / (4 * tries * self.survey.rival_count), 4, max(4, (1 << 21) // tries)))

@@ -150,7 +150,8 @@ class Verification(Result):
         )
 
     def _revenue_rows(self) -> list[list[str]]:
-        rows = [["revenue", amount(self.revenue, self.revenue_se), basis(self.revenue_se)]]
+        scope = "in-sample; " * self.problem.sampled
+        rows = [["revenue", amount(self.revenue, self.revenue_se), scope + basis(self.revenue_se)]]
         if (ceiling := self.ceiling) is not None:
             rows.append(["upper bound", amount(ceiling.upper_bound), ceiling.describe()])
             rows.append(["gap", ceiling.describe_gap(self.revenue), "share of the line above that is not earned"])
@@ -194,7 +195,7 @@ class Verification(Result):
             figures |= {"upper_bound": ceiling.upper_bound, "confidence": ceiling.confidence}
             figures |= {"gap": ceiling.gap(self.audit.takings.revenue), "cut_short": ceiling.cut_short}
         verdicts = {"passed": self.passed, "inconclusive": self.inconclusive}
-        return figures | {"exceeds_ceiling": self.exceeds_ceiling} | verdicts
+        return figures | {"in_sample": self.problem.sampled, "exceeds_ceiling": self.exceeds_ceiling} | verdicts
 
     def _notes(self) -> list[str]:
         notes = [f"Witness: {witness.describe()}." for witness in self.audit.witnesses]
