@@ -66,11 +66,11 @@ class Survey:
                 done += size
                 if self.stop_at_gain and block.search.has_gain:
                     break
-                affordable = float(_LARGEST_BLOCK)
                 if not all_wanted:
-                    repeats = min(calls_left / block.deepening_calls, deadline.left / (monotonic() - started) / 1.5)
-                    affordable = min(size * repeats, affordable) if block.complete and repeats > 0.1 else 0
-                size = int(min(len(profiles) - done, affordable))
+                    seconds = max(monotonic() - started, 1e-6)
+                    repeats = min(calls_left / block.deepening_calls, deadline.left / seconds / 1.5)
+                    size = int(size * repeats) if block.complete and repeats > 0.1 else 0
+                size = min(size, _LARGEST_BLOCK, len(profiles) - done)
         return Misreports.joined(found)
 
     def _sampled_bidders(self, profiles: int) -> int:

@@ -14,6 +14,11 @@ def first_price(bids):
     return wins, (wins * bids).sum(2)
 
 
+def last_item_at_first_price(bids):
+    wins, _ = second_price(bids)
+    return wins, second_price(bids[..., :-1])[1] + first_price(bids[..., -1:])[1]
+
+
 def shaded_first_price(bids):
     """The first-price equilibrium, played on the bidder's behalf: Bayesian-truthful, but not dominant."""
     wins, payments = first_price(bids)
