@@ -66,7 +66,9 @@ class _Whole:
         self._seller_prices = np.full(market.shape, np.nan, order="F")
         self._rents = np.full(market.shape[1], np.nan)
         buyers, sellers = market.shape
-        self._books = Accounts(0.0, *map(np.zeros, (buyers, sellers, buyers, sellers)), 0.0, 0.0, 0.0)
+        self._books = Accounts(
+            0.0, np.zeros(buyers), np.zeros(sellers), np.zeros(buyers), np.zeros(sellers), 0.0, 0.0, 0.0
+        )
         self._worst: Trade | None = None
         self._ceiling = 0.0
         self._histories: list[dict[str, Floats]] = []

@@ -43,7 +43,8 @@ def at_marginals(
     market: DoubleAuction, quantities: Floats, status: Status, method: str, ceiling: float | None = None
 ) -> Trade:
     """Each trader trades at its own marginal value or cost, so none loses. What capacity is worth is not known."""
-    paid = received = np.zeros(market.shape)
+    paid: Floats = np.zeros(market.shape)
+    received = paid
     if quantities.any():
         paid = market.buyers.marginals(quantities)
         received = market.sellers.marginals(quantities)

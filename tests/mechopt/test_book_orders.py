@@ -54,7 +54,9 @@ def test_an_order_with_no_limit_in_a_table(load, cell):
 
 
 def test_an_order_with_no_limit_is_said_and_saved(load, cli, tmp_path):
-    load('kind = "order-book"\nbids = [{quantity = 5}]\noffers = [{quantity = 5, price = 2}, {quantity = 1, price = 6}]')
+    load(
+        'kind = "order-book"\nbids = [{quantity = 5}]\noffers = [{quantity = 5, price = 2}, {quantity = 1, price = 6}]'
+    )
     found = json.loads(cli("solve", "book.toml", "--json", "--out", "fills.csv", "--report", "page.html")[1])
     assert (found["price"], found["welfare"], found["welfare_basis"]) == (4, 20, "lower bound")
     assert pd.read_csv(tmp_path / "fills.csv").price.isna().tolist() == [True, False, False]
@@ -106,13 +108,13 @@ def test_bad_arguments(build, message):
 @pytest.mark.parametrize("unit", [1, 0.1, 0.03])
 def test_vcg_pays_a_lone_seller_all_that_it_adds(unit):
     offers = [(size * unit, price) for size, price in [(47, 30), (36, 50), (12, 60), (23, 80)]]
-    solution = mo.solve(OrderBook.of([(27 * unit, 40)], offers, traders="b s s s s".split()), "vcg")
+    solution = mo.solve(OrderBook.of([(27 * unit, 40)], offers, traders=["b", "s", "s", "s", "s"]), "vcg")
     assert solution.payments / unit == pytest.approx([810, -1080, 0, 0, 0])
 
 
 def test_vcg_books_trade_with_oneself_at_the_uniform_price():
     bids, offers = [(10, 60), (2, 55), (5, 48)], [(12, 40), (5, 52)]
-    solution = mo.solve(OrderBook.of(bids, offers, traders="a b c a d".split()), "vcg")
+    solution = mo.solve(OrderBook.of(bids, offers, traders=["a", "b", "c", "a", "d"]), "vcg")
     # Without a, b would buy its 2 units at 52. Without b, they would go to c at 48.
     assert solution.payments.tolist() == [500, 96, 0, -604, 0]
     assert "Traders on both sides: 1" in repr(solution)

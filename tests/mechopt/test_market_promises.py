@@ -61,7 +61,7 @@ def model_market(costs, start=None, slope=0.0571):
     ],
 )
 def test_a_model_market_never_trades_at_an_unstable_split(costs, start):
-    with pytest.raises(mo.InputError, match="unstable.*`start`"):
+    with pytest.raises(mo.InputError, match=r"unstable.*`start`"):
         model_market(costs, start)
 
 

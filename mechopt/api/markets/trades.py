@@ -50,7 +50,7 @@ class MarketSolution(Result, Trade, Accounts):
 
     @property
     def upper_bound(self) -> float | None:
-        """A proven ceiling on welfare, which the optimum attains unless time ran out. None for a user's own functions."""
+        """A proven ceiling on welfare, which is tight unless time ran out. None for a user's own functions."""
         return self.ceiling
 
     @property
