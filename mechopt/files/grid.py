@@ -121,9 +121,11 @@ def require_few_rows(rows: int) -> None:
 
 
 def _tidy(texts: list[str]) -> list[str]:
-    """A name is the same whatever space surrounds it, and however its accents are stored."""
+    """A name is the same whatever space surrounds it, and however its spaces and accents are stored."""
     stripped = list(map(str.strip, texts))
-    return stripped if "".join(stripped).isascii() else [unicodedata.normalize("NFC", text) for text in stripped]
+    if "".join(stripped).isascii():
+        return stripped
+    return [unicodedata.normalize("NFC", text).replace("\u00a0", " ") for text in stripped]
 
 
 def _joined(parts: list[Column]) -> Column:

@@ -14,6 +14,7 @@ _SPACES = " \u00a0\u2009\u202f"
 _GROUPING = f"{_SPACES}'\u2019"
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|ZAR|KRW|SGD|HKD"
 _CURRENCY = rf"(?:[A-Z]{{0,2}}[$€£¥₹₩₽₺₪₫฿]|{_CODES}|kr|zł|Kč)"
+_FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789.,+-"}  # As East Asian keyboards type them.
 _PLAIN = re.compile(r"[-0-9.,\nna]*")
 
 
@@ -40,7 +41,7 @@ def _other(mark: str) -> str:
 
 
 def is_number(cell: str) -> bool:
-    return any(not _misspelt(mark).search(cell) for mark in MARKS)
+    return any(not _misspelt(mark).search(cell.translate(_FULL_WIDTH)) for mark in MARKS)
 
 
 def is_blank(cell: str) -> bool:
@@ -72,7 +73,7 @@ def read_as(cells: list[str], mark: str) -> Floats:
     if text.count("\n") >= len(cells):
         text = "\n".join(cell.replace("\n", "?") for cell in cells)
     if not _simple(mark).fullmatch(text):
-        text = _misspelt(mark).sub("nan", text)
+        text = _misspelt(mark).sub("nan", text.translate(_FULL_WIDTH))
     if not _PLAIN.fullmatch(text):
         text = re.sub(rf"{_CURRENCY}|[{_GROUPING})]", "", text).replace("(", "-").replace("\u2212", "-")
     return np.fromstring(text.replace(_other(mark), "").replace(",", "."), sep="\n")

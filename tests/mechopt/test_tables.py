@@ -39,8 +39,8 @@ def test_money_reads_back_however_it_is_spelt(cents, marks, form):
 
 
 def test_other_spellings(table):
-    sheet = table("id;bid\n1;(1,200.50)\n2;-$3\n3;\u22124\n4;1,23,456\n5;.5\n6;N/A\n7;\n")
-    expected = [-1200.5, -3, -4, 123456, 0.5, np.nan, np.nan]
+    sheet = table("id;bid\n1;(1,200.50)\n2;-$3\n3;\u22124\n4;1,23,456\n5;.5\n6;N/A\n7;\n8;\uff14\uff0e\uff15\n")
+    expected = [-1200.5, -3, -4, 123456, 0.5, np.nan, np.nan, 4.5]
     assert sheet.numbers(["bid"], signed=True, blanks=True).ravel() == pytest.approx(expected, nan_ok=True)
 
 
@@ -74,6 +74,17 @@ def test_a_cell_may_span_lines(table):
 def test_bidders_keep_their_seats_however_their_accents_are_stored(tmp_path):
     (tmp_path / "bids.csv").write_bytes("bidder,lamp\nZo\u00eb,1\nbob,2\nbob,4\nZoe\u0308,3\n".encode())
     assert read_bids(tmp_path / "bids.csv", 2, 1, None, "utf-8").bids.ravel().tolist() == [1, 2, 3, 4]
+
+
+def test_a_space_that_does_not_break_is_a_space(table):
+    assert table("who,bid\nAnn Lee,1\nAnn\u00a0Lee,2\n").labels("who")[0].tolist() == [0, 0]
+
+
+def test_a_long_frame_is_written_whole(tmp_path):
+    frame = pd.DataFrame({"n": np.arange(100_000), "x": np.arange(100_000) / 7, "who": 'a, "b"'})
+    frame.loc[99_000, "x"] = np.nan
+    write_csv(frame, tmp_path / "out.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv", float_precision="round_trip"), frame)
 
 
 def test_run_says_when_bidders_are_seated_by_row(tmp_path):
