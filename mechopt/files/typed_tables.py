@@ -44,6 +44,7 @@ def read_workbook(path: Path, search: HeaderSearch, sheet: str | None) -> Grid:
                 raise InputError(f'the sheets {titles} all hold such a table; choose one (sheet = "...", or --sheet)')
             with closing(load_workbook(path, read_only=True)) as formulas:
                 rows = _values(book[title], formulas[title])[position + 1 :]
+    _require_few_cells(len(rows) * max(map(len, rows), default=0))
     columns = list(zip_longest(*rows))
     header = tops[title][position] + [""] * (len(columns) - len(tops[title][position]))
     columns += [(None,) * len(rows)] * (len(header) - len(columns))
@@ -94,9 +95,13 @@ def _rows(page: Any) -> Iterator[Any]:
     cells = 0
     for row in page.iter_rows():
         cells += len(row) + 1
-        if cells > MAX_SHEET_CELLS:
-            raise TooLargeError(f"a sheet may have at most {MAX_SHEET_CELLS:,} cells; save it as CSV")
+        _require_few_cells(cells)
         yield row
+
+
+def _require_few_cells(cells: int) -> None:
+    if cells > MAX_SHEET_CELLS:
+        raise TooLargeError(f"a sheet may span at most {MAX_SHEET_CELLS:,} cells; delete stray ones, or save it as CSV")
 
 
 def _top_rows(page: Any) -> Iterator[Any]:

@@ -75,7 +75,7 @@ def test_a_summary_is_refused_by_its_row_or_skipped_on_request(read, text, rows)
         *((f"bid|{cells}", ["bid"]) for cells in ("1|2|3", "3|2|1", "10|20|30|60", "1|3|2", "5|5|10", "0|0|0")),
         ("bid" + "|2|1|3" * 500, ["bid"]),
         ("a,b,c,d|1,2,3,4|2,4,6,8|3,6,9,12", list("abcd")),
-        ("lot,who,bid|1,a,0.5|1,b,0.52|2,c,3.5|2,d,0.4|2,e,0.07|2,,1", ["lot", "bid"]),
+        ("lot,who,bid|1,a,0.5|1,b,0.52|2,c,3.5|2,d,0.4|2,e,0.3|2,,1", ["lot", "bid"]),
         ("bid|" + "|".join(str(2**power) for power in range(12)), ["bid"]),
     ],
 )

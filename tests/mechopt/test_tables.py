@@ -84,14 +84,14 @@ def test_a_long_frame_is_written_whole(tmp_path):
     frame = pd.DataFrame({"n": np.arange(100_000), "x": np.arange(100_000) / 7, "who": 'a, "b"'})
     frame.loc[99_000, "x"] = np.nan
     write_csv(frame, tmp_path / "out.csv")
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv", float_precision="round_trip"), frame)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), frame)
 
 
 def test_run_says_when_bidders_are_seated_by_row(tmp_path):
     mechanism = mo.load_mechanism(ROOT / "tests" / "fixtures" / "scores.safetensors")
     for third, noted in (("ann", False), ("Anne", True)):
         (tmp_path / "bids.csv").write_text(f"bidder,a,b\nann,1,1\nbob,2,2\nbob,4,4\n{third},3,3\n")
-        clearing = run_on_file(mechanism, tmp_path / "bids.csv", False, 0, None, "utf-8")
+        clearing = run_on_file(mechanism, tmp_path / "bids.csv", False, 0)
         assert clearing.to_dict()["bidders"][1] == (["bob", third] if noted else [third, "bob"])
         assert any("order of their rows" in note for note in clearing.notes) == noted
 
@@ -256,3 +256,9 @@ def test_bids_of_1_and_2_are_not_lost_as_a_header(tmp_path, bidders, message):
     (tmp_path / "bids.csv").write_text("1,2\n3,1\n")
     with pytest.raises(mo.InputError, match=message):
         read_bids(tmp_path / "bids.csv", bidders, 2, None, "utf-8")
+
+
+def test_many_short_rows_do_not_upset_the_cells_after_them(table):
+    """The parser of pandas before 3.1 runs out of room as it pads them."""
+    sheet = table("bid,note" + ",x" * 500 + "\n" + "1\n" * 400 + "2," + "y" * 100_000 + "\n")
+    assert sheet.text("note")[-1] == "y" * 100_000

@@ -123,6 +123,11 @@ def test_a_formula_may_give_text(workbook):
     assert read_table(path, ["bid"]).text("who").tolist() == ["ann"]
 
 
+def test_a_stray_cell_far_away_does_not_fill_the_memory(workbook):
+    with pytest.raises(mo.TooLargeError, match="delete stray ones"):
+        bids(workbook(data=[["bid"], *[[1]] * 2000, {"XFD": "here"}]))
+
+
 def test_a_date_is_not_a_number(workbook):
     with pytest.raises(mo.InputError, match="row 2, column 'bid': '2024-05-01' is not a number"):
         bids(workbook(data=[["bid"], [datetime(2024, 5, 1)]]))
