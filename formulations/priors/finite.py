@@ -101,11 +101,11 @@ class Finite:
         """The expected total of a point's entries."""
         return float(self.probabilities @ self.support.reshape(len(self), -1).sum(1))
 
-    @property
+    @cached_property
     def lowest(self) -> float:
         return float(self.support.min())
 
-    @property
+    @cached_property
     def highest(self) -> float:
         return float(self.support.max())
 
