@@ -6,7 +6,7 @@ from scipy import stats
 
 from tests.support.logs import MARKETS, RULES, Market
 
-LOGS = 40
+LOGS = 20
 HARDER = {
     "reserve, 2 to 5": lambda: Market(stats.uniform(), [2, 3, 4, 5], reserve=0.25),
     "two peaks, 2": lambda: Market(stats.rv_histogram(([3, 1], [0, 2, 9]), density=False)(), [2]),

@@ -1,4 +1,4 @@
-"""How often a bid log's verdict is "gain", and how often that loses money: python -m benchmarks.verdicts [LOGS]"""
+"""How often a bid log's verdict is "gain", and how often that loses money: python -m benchmarks.verdicts [GROUP ...]"""
 
 import sys
 from zlib import crc32
@@ -20,9 +20,10 @@ def row(name, rule, trials):
     return f"| {' | '.join([name, rule, *power, losing, covered])} |"
 
 
-def main(logs, groups):
+def main(groups):
     print(f"| market | rule | {' | '.join(f'gain, {size:,} auctions' for size in SIZES)} | losing | intervals cover |")
     for group in groups:
+        logs = 20 if group == "regular" else 10
         totals = [[] for _ in SIZES]
         for (name, rule), market in GROUPS[group].items():
             first = crc32(f"{name} {rule}".encode())
@@ -33,4 +34,4 @@ def main(logs, groups):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 20, sys.argv[2:] or GROUPS)
+    main(sys.argv[1:] or GROUPS)

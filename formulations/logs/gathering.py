@@ -75,7 +75,7 @@ class Gathering:
         )
 
     def lots(self) -> Lots:
-        """What is left, in an order that owes nothing to the order of the rows or to their labels."""
+        """The auctions that are left, and sold."""
         sold = self.sizes > 0
         scale = self._scale[sold]
         floor = self._floor[sold] / scale
@@ -97,11 +97,7 @@ class Gathering:
             price = top
         second = np.where(size > 1, np.where(listed > 1, np.minimum(second, price), price), floor)
         owner = np.repeat(np.arange(len(size)), listed)
-        lots = Lots(scale, floor, size, top, second, price, unpriced, listed, bids, owner)
-        # Single precision, so that the last digits of a division cannot reorder equal bids.
-        unit = np.abs(bids).max(initial=0) or 1
-        keys = [(key / unit).astype(np.float32) for key in (floor, bids[last - listed + 1], second, top)]
-        return lots.take(np.lexsort([scale, size, *keys]))
+        return Lots(scale, floor, size, top, second, price, unpriced, listed, bids, owner)
 
     def _appraised(self, appraisals: Floats | None, money: Floats) -> Floats:
         screen = self.screen

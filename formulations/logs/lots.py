@@ -44,6 +44,13 @@ class Lots:
         """The third-highest bid, or the floor."""
         return np.where(self.listed > 2, self.bids[np.maximum(np.cumsum(self.listed) - 3, 0)], self.floor)
 
+    def ordered(self) -> "Lots":
+        """In an order that owes nothing to the order of the log's rows or to their labels."""
+        # Single precision, so that the last digits of a division cannot reorder equal bids.
+        unit = np.abs(self.bids).max(initial=0) or 1
+        amounts = (self.floor, self.bids[np.cumsum(self.listed) - self.listed], self.second, self.top)
+        return self.take(np.lexsort([self.scale, self.size, *((key / unit).astype(np.float32) for key in amounts)]))
+
     def take(self, chosen: Ints) -> "Lots":
         """These auctions, in this order."""
         taken = {field.name: getattr(self, field.name)[chosen] for field in fields(self)[:-2]}

@@ -98,6 +98,9 @@ class BidLog(Problem):
             lost += hint if gathered.sizes.max() == 1 and not summarised else ""
             raise InputError(f"the log has {usable} auctions with two bids or more, and needs {MIN_AUCTIONS}{lost}")
         lots = gathered.lots()
+        outcomes = gathered.outcomes
+        del gathered, columns  # A long log has no room for these beside a second copy of its lots.
+        lots = lots.ordered()
         units.check_fallback(np.abs(lots.top), float(fallback or 0), appraisals is not None)
         loosest = lots.floor.min()
         if baseline is not None and sign * baseline < loosest - 1e-9 * abs(loosest):
@@ -115,7 +118,7 @@ class BidLog(Problem):
             counted=bidder_counts is not None or not summarised,
             lots=lots,
             sales=len(lots),
-            outcomes=gathered.outcomes,
+            outcomes=outcomes,
             set_aside=MappingProxyType(dict(counts)),
         )
 

@@ -85,6 +85,8 @@ def assumptions(log: BidLog, finding: Finding) -> str:
             reading += f", risk-neutral and in equilibrium, {_KNOWING[str(finding.rivals)]}"
         else:
             reading += ", all counted in the log; the runner-up went to their limit"
+    if not (log.has_reserves or log.priced or log.lots.unpriced.any()):
+        reading += "; no bid in the log fell short of a reserve"
     fallback = "a contract not awarded costs" if log.procurement else "an unsold lot is worth"
     worth = level(log, log.fallback) if log.fallback else "nothing"
     return f"Assumes: {reading}; {fallback} {worth}; the same bidders come whatever the reserve."
