@@ -165,7 +165,7 @@ def _solve_core(
     lot = _lot(part.quantities[part.all_or_nothing])
     program, net = part.program(lot, origin=price), np.array([(part.signs * relaxed[core]).sum() / lot])
     program = replace(program, rows=(replace(program.rows[0], lower=net, upper=net),))
-    session = Session(program)
+    session = Session(program, presolve=len(part) <= _MOST_PRESOLVED)
     for _ in range(_MOST_CUTS):
         try:
             run = session.run(deadline)

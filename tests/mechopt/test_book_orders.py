@@ -79,6 +79,7 @@ def test_bids_with_no_limit_share_a_shortage_and_the_model_agrees():
     ("text", "orders", "message"),
     [
         (TABLE + 'price_rule = "ask"', "side,quantity,price\nbuy,1,2\n", "'middle', 'offer' or 'bid'"),
+        (TABLE, "side,quantity,price\nbuy,1,inf\nsell,1,2\nsell,4,inf\n", "order 3 .* no finite price meets"),
         (TABLE, "quantity,price\n-1,2\n", "set negative"),
         (TABLE + 'negative = "buy"', "side,quantity,price\nsell,1,2\nsell,-1,2\n", "row 3.*not the side"),
         (TABLE, "side,quantity,price\nbuy,1,2\nsell,1,NA\n", 'row 3.*no limit is "market"'),

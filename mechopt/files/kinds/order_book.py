@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _BUY, _SELL = ("buy", "b", "bid", "buyer", "demand"), ("sell", "s", "offer", "ask", "seller", "supply")
 _YES, _NO = ("yes", "y", "true", "1", "1.0", "x"), ("no", "n", "false", "0", "0.0", "")
-_NO_LIMIT = r"market|mkt|at market|no limit|unlimited"
+_NO_LIMIT = r"market|mkt|at market|no limit|unlimited|[-+]?inf(?:inity)?"
 
 
 class _BookTable(ProblemSchema):
@@ -106,6 +106,7 @@ def _numbers(sheet: "Table", table: _FileTable) -> tuple[Floats, Floats]:
     try:
         quantities, prices = sheet.numbers(columns, signed=True).T
     except InputError:
+        codes, cells = sheet.labels(table.price)
         sheet = sheet.blanking(table.price, _NO_LIMIT)
         quantities, prices = sheet.numbers(columns, signed=True, blanks=True).T
         if (missing := np.isnan(quantities)).any():
@@ -115,6 +116,9 @@ def _numbers(sheet: "Table", table: _FileTable) -> tuple[Floats, Floats]:
             raise sheet.error(int(lost.argmax()), table.price, 'is not a number; no limit is "market"') from None
         if np.isnan(prices).all():
             raise InputError(f"{sheet.error(0, table.price, '')}, and no order has a limit to set a price") from None
+        # An infinity keeps its sign, which the book checks against the side.
+        infinities = np.array([float(cell) if "inf" in cell.casefold() else np.nan for cell in cells.tolist()])
+        prices = np.where(np.isnan(prices), infinities[codes], prices)
     return quantities, prices
 
 
