@@ -37,11 +37,14 @@ class GameModel:
 
         return to_pyomo(self.program, self.kind)
 
-    def decode(self, solved: Any) -> Floats | Mixed:
-        """From a solved Pyomo model: the lottery over profiles if it is correlated, or else each player's mixture."""
+    def decode(self, solved: Any, *, unfinished: bool = False) -> Floats | Mixed:
+        """From a solved Pyomo model: the lottery over profiles if it is correlated, or else each player's mixture.
+
+        A solver that stopped short of the optimum is an error, unless `unfinished` accepts that.
+        """
         from mechopt.formulations.models.pyomo_view import solved_point
 
-        point = solved_point(solved, self.program)
+        point = solved_point(solved, self.program, unfinished=unfinished)
         if (violation := self.program.worst_violation(point)) > 1e-6 * max(1.0, np.abs(point).max()):
             raise SolverError(f"the solution breaks a constraint by {violation:.3g}")
         if self.kind == "correlated":

@@ -21,7 +21,7 @@ MAX_NONZEROS = 20_000_000
 def correlated_program(payoffs: Floats, weights: Floats) -> Program:
     """Aumann's correlated equilibria: a lottery over profiles in which nobody gains by disobeying their part."""
     shape, count = payoffs.shape[1:], payoffs[0].size
-    _require_room(count * sum(shape))
+    require_room(count * sum(shape))
     labels, rows, profiles, obeying, disobeying = obedience_terms(payoffs)
     matrix = csr_array((excess(obeying, disobeying), (rows, profiles)), shape=(len(labels), count))
     matrix.eliminate_zeros()
@@ -41,7 +41,7 @@ def minmax_program(payoffs: Floats) -> Program:
     `payoffs` may stop after the first few players. The multipliers of a player's `guarantee` rows are the others'
     joint punishment.
     """
-    _require_room(2 * payoffs.size)
+    require_room(2 * payoffs.size)
     tables, levels = _levels(payoffs)
     mixtures = _mixtures([len(table) for table in tables])
     earned: Any = block_diag([table.T for table in tables])
@@ -54,7 +54,7 @@ def minmax_program(payoffs: Floats) -> Program:
 def nash_program(payoffs: Floats, weights: Floats) -> Program:
     """The best Nash equilibrium of two players: each action is unused or a best reply, as its `support` says."""
     require_two_players(payoffs.shape[1:], "the best Nash equilibrium is found")
-    _require_room(2 * payoffs.size)
+    require_room(2 * payoffs.size)
     (first, second), levels = _levels(payoffs)
     mixtures = _mixtures(payoffs.shape[1:])
     actions, count = mixtures.labels, len(mixtures)
@@ -114,6 +114,7 @@ def _owners(labels: Ints) -> csr_array:
     return csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels[:, 0])))
 
 
-def _require_room(nonzeros: int) -> None:
+def require_room(nonzeros: int) -> None:
+    """Refuse a program of too many coefficients before any work goes into it."""
     if nonzeros > MAX_NONZEROS:
         raise TooLargeError(f"the model would have about {nonzeros:,} coefficients; the limit is {MAX_NONZEROS:,}")

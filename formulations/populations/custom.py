@@ -54,7 +54,7 @@ class PopulationGame(EvolutionaryGame):
 
     def _takes_rows(self) -> bool:
         """Whether rows of states give what each gives alone. `A @ x` would run on a square batch, and be wrong."""
-        states = self.random_states(self.available.shape[1] + 2)[:9]
+        states = self.random_states(min(self.available.shape[1] + 2, 9))
         try:
             together = self._call(states)
         except InputError:

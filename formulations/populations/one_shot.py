@@ -8,7 +8,7 @@ import numpy as np
 from mechopt.formulations.arrays import Bools, Floats, Ints, chunks
 from mechopt.formulations.auction.sampling import Sampler
 from mechopt.formulations.mechanisms.assignment import AssignmentAuction, best_matching
-from mechopt.formulations.populations.sales import Sale, SaleOutcome
+from mechopt.formulations.populations.sales import Sale, SaleOutcome, require_voluntary
 
 MOST_CLUSTERS_IN_ANY_BUNDLES = 7
 
@@ -39,6 +39,7 @@ class OneShotSale(Sale):
             values = self._bundle_values(needs[sales, owners], bundles)
             chosen, payments = _best_bundles(values) if self.efficient else _best_lots(values)
             won = np.take_along_axis(values, chosen[..., None], axis=2)[..., 0]
+            require_voluntary(payments, won)
             payments = payments.clip(0, won)
             outcome.values[sales, owners], outcome.payments[sales, owners] = won, payments
             sale, rank, cluster = np.nonzero(bundles[chosen] & (won > 0)[..., None])

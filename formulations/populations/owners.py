@@ -1,6 +1,6 @@
 """The model owners who bid for clusters. Source: Lim et al. 2022, section 5.1."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -46,10 +46,11 @@ class Owners:
         """What a cluster is worth to owners with these remaining needs, which may have fallen below zero."""
         return np.asarray(np.clip(needs, 0, coverage if self.valuation == "coverage" else None))
 
-    def opening_auction(self, coverage: float) -> Auction:
-        """The sale of one cluster to owners who have won nothing yet."""
+    def opening_auction(self, coverage: float, pause: Callable[[], None] = lambda: None) -> Auction:
+        """The sale of one cluster to owners who have won nothing yet. `pause` is called between priors, and may raise."""
 
         def capped(prior: Prior) -> Prior:
+            pause()
             if isinstance(prior, Finite):
                 return prior.mapped(self.value(prior.support, coverage))
             if prior.lowest >= coverage:

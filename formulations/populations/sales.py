@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats, Ints, amounts, frozen
-from mechopt.formulations.errors import InputError, require_count
+from mechopt.formulations.errors import InputError, SolverError, require_count
 from mechopt.formulations.mechanisms.base import Mechanism
 from mechopt.formulations.populations.owners import Owners
 
@@ -25,6 +25,13 @@ class SaleOutcome(NamedTuple):
     prices: Floats
     payments: Floats
     values: Floats
+
+
+def require_voluntary(payments: Floats, values: Floats) -> None:
+    """Under honest bids nobody pays less than nothing, or more than what they won is worth, beyond rounding."""
+    breach = np.maximum(payments - values, -payments).max(initial=0.0)
+    if not breach <= 1e-9 * values.max(initial=0.0):
+        raise SolverError(f"the sale fails our check: a payment is out of its bounds by {breach:.3g}")
 
 
 class Sale(ABC):

@@ -17,6 +17,7 @@ from mechopt.formulations.errors import InputError, SolverError
 from mechopt.formulations.populations.clusters import ClusterGame
 from mechopt.formulations.populations.potential import Potential, potential_model
 from mechopt.solvers.base import Deadline
+from mechopt.solvers.dynamics.unfinished import UnfinishedError, require_seconds
 from mechopt.solvers.threads import one_blas_thread
 
 CERTIFIED = 1e-9
@@ -24,14 +25,8 @@ CERTIFIED = 1e-9
 _ROUNDS = 300
 _ROUNDING = 1e-14
 _MOST_CONGESTION = 1e10
-
-
-class UncertifiedInTimeError(SolverError):
-    """The deadline passed first. `shares` are the best so far."""
-
-    def __init__(self, shares: Floats) -> None:
-        super().__init__("no equilibrium was certified in the time; allow more")
-        self.shares = shares
+# To compile the model and factorise it once, which no time limit reaches.
+_CVXPY_SECONDS_A_SHARE = 3e-5
 
 
 def maximise_potential(game: ClusterGame, deadline: Deadline, *, by_cvxpy: bool = False) -> Floats:
@@ -53,7 +48,7 @@ def maximise_potential(game: ClusterGame, deadline: Deadline, *, by_cvxpy: bool 
                 shares, gap = cleaner, its_gap
     if not gap <= CERTIFIED:
         if deadline.passed:
-            raise UncertifiedInTimeError(near / near.sum(axis=1, keepdims=True))
+            raise UnfinishedError(near / near.sum(axis=1, keepdims=True))
         raise SolverError(f"no equilibrium was certified: the relative Nash gap is {gap:.2g}; try another --solver")
     return shares
 
@@ -200,6 +195,7 @@ def _finish(terms: Potential, shares: Floats, rounds: int, deadline: Deadline) -
 def _by_cvxpy(game: ClusterGame, deadline: Deadline) -> Floats:
     import cvxpy as cp
 
+    require_seconds(deadline, _CVXPY_SECONDS_A_SHARE * game.available.size)
     model = potential_model(game)
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # The Nash gap judges the answer.
@@ -209,7 +205,7 @@ def _by_cvxpy(game: ClusterGame, deadline: Deadline) -> Floats:
     except cp.SolverError:
         pass
     if model.shares.value is None and deadline.passed:
-        raise UncertifiedInTimeError(game.start)
+        raise UnfinishedError
     if model.shares.value is None:
         raise SolverError("Clarabel found no optimum of the potential; try --solver exact")
     return np.asarray(np.maximum(model.shares.value, 1e-100))

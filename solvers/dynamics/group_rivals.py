@@ -10,8 +10,11 @@ from mechopt.formulations.populations.groups import GroupGame
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.dynamics.groups import MAX_LISTED_GROUPS
 from mechopt.solvers.dynamics.rest_points import rest_points
+from mechopt.solvers.dynamics.unfinished import require_seconds
 
 MAX_LOCATIONS = 1_000
+# Of one spectral clustering.
+_SECONDS_A_GROUP = 0.005
 
 
 def clustered_shares(game: GroupGame, method: str, draws: int, seed: int, deadline: Deadline) -> Floats:
@@ -25,6 +28,7 @@ def clustered_shares(game: GroupGame, method: str, draws: int, seed: int, deadli
     rng, groups, users = np.random.default_rng(seed), len(game.groups), min(game.users, MAX_LOCATIONS)
     if users <= groups:
         raise NotApplicableError(f"{method} clustering needs more located users than groups")
+    require_seconds(deadline, 2 * _SECONDS_A_GROUP * groups)
     rank = np.argsort(np.argsort(game.cost_per_user, kind="stable"))
     splits: list[Floats] = []
     while len(splits) < (2 if deadline.passed else draws):

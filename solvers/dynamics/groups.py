@@ -122,4 +122,6 @@ def _labelled(game: GroupGame, logs: Floats) -> RestPoint:
     empty = logs[np.isinf(logs)]
     spectrum = np.sort_complex(np.append(game.adaptation_rate[0] * rates, empty))
     gap = float(payoffs.max() - shares[shares > 0] @ payoffs[shares > 0])
+    if not gap <= 1e-7 * (slope + np.abs(payoffs[shares > 0]).max() + costs.max()):
+        raise SolverError(f"a listed equilibrium fails our check: its Nash gap is {gap:.3g}")
     return RestPoint(shares[None], payoffs[None], max(gap, 0.0), True, label(np.append(signs, empty)), spectrum)

@@ -127,6 +127,9 @@ class EquilibriumSet:
             highs.run(solver)
             if (status := solver.modelStatusToString(solver.getModelStatus())) != "Optimal":
                 raise SolverError(f"HiGHS stopped with '{status}' on the range of the equilibria")
-            return np.array(solver.getSolution().col_value)
+            move = np.array(solver.getSolution().col_value)
+            if not (breach := max(np.abs(matrix @ move).max(), -(base + move).min())) <= 1e-6:
+                raise SolverError(f"the range of the equilibria fails our check: a constraint is off by {breach:.3g}")
+            return move
 
         return maximise

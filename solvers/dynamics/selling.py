@@ -1,6 +1,7 @@
 """Designing the auctions in which clusters are sold, and measuring them all on the same needs."""
 
 from dataclasses import dataclass, replace
+from time import perf_counter
 
 import numpy as np
 
@@ -10,13 +11,15 @@ from mechopt.formulations.auction.sampling import Sampler
 from mechopt.formulations.mechanisms.base import Mechanism
 from mechopt.formulations.populations.one_shot import OneShotSale
 from mechopt.formulations.populations.owners import Owners
-from mechopt.formulations.populations.sales import Sale, SaleOutcome, SequentialSale
+from mechopt.formulations.populations.sales import Sale, SaleOutcome, SequentialSale, require_voluntary
 from mechopt.formulations.priors.finite import samples
-from mechopt.solvers.base import Deadline
+from mechopt.solvers.base import Deadline, Design, Solver
 from mechopt.solvers.baselines import Myerson, SecondPrice
+from mechopt.solvers.dynamics.unfinished import GRACE, UnfinishedError
 from mechopt.solvers.learned.learners import MyersonNet
 
 _FULLY_TRAINED_ROUNDS = 5
+_FEWEST_SALES = 32
 _WAITING_OWNERS, _WAITS = 4, 4
 
 
@@ -51,36 +54,81 @@ class SaleFigures:
     waiting: Waiting | None
 
 
-def sell(at_once: OneShotSale, learner: MyersonNet | None, seed: int, effort: float) -> list[SaleFigures]:
+def sell(
+    at_once: OneShotSale, learner: MyersonNet | None, seed: int, effort: float, deadline: Deadline
+) -> tuple[list[SaleFigures], bool]:
     """Second price, Myerson's auction and (given a learner) MyersonNet in sequence, then the one-shot sale.
 
     Myerson's auction is optimal, and its revenue exact, in the first round. Later it keeps the rule that suits
     owners who have won nothing, while MyersonNet trains afresh on the needs that its earlier rounds leave.
-    `effort` multiplies the number of simulated sales, at most tenfold.
+    `effort` multiplies the number of simulated sales, at most tenfold. Also says if the deadline cut any work short.
     """
-    coverage, owners, rng = at_once.coverage, at_once.owners, np.random.default_rng([seed, 3])
-    sizes = coverage[at_once.order].tolist()
+    owners = at_once.owners
+    rng = np.random.default_rng([seed, 3])
+    sales, exact, hurried = _classical(at_once, deadline.share(0.4))
+    if learner is not None and deadline.passed:
+        hurried = True
+    elif learner is not None:
+        sales["MyersonNet"], cut_short = _trained(at_once, replace(learner, time_limit=deadline.limit(0.6)), rng)
+        hurried |= cut_short
+    affordable = min(4e6 / len(owners) / len(at_once.order), 1 << 17)
+    needs = _draw(owners, max(512, int(min(effort, 10) * affordable)), rng)
+    # Under a time limit each sample is as many times larger than the last as the time left allows.
+    count = len(needs) if deadline.limit() is None else _FEWEST_SALES
+    while True:
+        began = perf_counter()
+        figures = _measured(sales, exact, at_once, needs[:count], deadline)
+        larger = min(len(needs), int(count * min(16, deadline.left / (perf_counter() - began))))
+        if larger <= count:
+            return figures, hurried or count < len(needs) or deadline.passed
+        count = larger
+
+
+def _classical(layout: Sale, deadline: Deadline) -> tuple[dict[str, SequentialSale], dict[str, float], bool]:
+    """The two sales, their exact first revenues, and whether later rounds had to keep an earlier round's auction."""
+    owners = layout.owners
+    sizes = layout.coverage[layout.order].tolist()
     # Under the paper's valuation every round opens alike.
     keys = sizes if owners.valuation == "coverage" else sizes[:1] * len(sizes)
-    openings = {key: owners.opening_auction(key) for key in dict.fromkeys(keys)}
-    sales, exact = {}, {}
-    for name, solver in (("second price", SecondPrice()), ("Myerson", Myerson())):
-        designs = {key: solver.design(opening) for key, opening in openings.items()}
-        sales[name] = SequentialSale(coverage, owners, [designs[key].mechanism for key in keys])
-        exact[name] = float(designs[keys[0]].revenue or 0.0)
-    if learner is not None:
-        sales["MyersonNet"] = _trained(at_once, learner, rng)
+    solvers: dict[str, Solver] = {"second price": SecondPrice(), "Myerson": Myerson()}
+    cutoff = Deadline(deadline.left + GRACE)
 
-    needs = _draw(owners, int(np.clip(min(effort, 10) * min(4e6 / len(owners) / len(sizes), 1 << 17), 512, None)), rng)
-    outcomes, first = {name: sale.clear(needs) for name, sale in sales.items()}, at_once.order[0]
+    def pause() -> None:
+        if cutoff.passed:
+            raise UnfinishedError
+
+    designs: dict[float, dict[str, Design]] = {}
+    for key in dict.fromkeys(keys):
+        began = perf_counter()
+        opening = owners.opening_auction(key, pause)
+        designs[key] = latest = {}
+        for name, solver in solvers.items():
+            pause()
+            latest[name] = solver.design(opening)
+        if deadline.left < perf_counter() - began:
+            break
+    sales = {
+        name: SequentialSale(layout.coverage, owners, [designs.get(key, latest)[name].mechanism for key in keys])
+        for name in solvers
+    }
+    exact = {name: float(design.revenue or 0.0) for name, design in designs[keys[0]].items()}
+    return sales, exact, len(designs) < len(set(keys))
+
+
+def _measured(
+    sales: dict[str, SequentialSale], exact: dict[str, float], at_once: OneShotSale, needs: Floats, deadline: Deadline
+) -> list[SaleFigures]:
+    outcomes = {name: sale.clear(needs) for name, sale in sales.items()}
+    first = at_once.order[0]
     figures = []
     for name, sale in sales.items():
+        require_voluntary(outcomes[name].payments, outcomes[name].values)
         # In the first round, only the difference from a revenue that is known exactly is left to sampling.
-        known, prices = name if name in exact else "Myerson", outcomes[name].prices.copy()
+        known = name if name in exact else "Myerson"
+        prices = outcomes[name].prices.copy()
         prices[:, first] = exact[known] + (prices[:, first] - outcomes[known].prices[:, first])
-        figures.append(
-            _figures(name, sale, outcomes[name]._replace(prices=prices), _waiting(sale, needs), name in exact)
-        )
+        waiting = _waiting(sale, needs, outcomes[name], deadline)
+        figures.append(_figures(name, sale, outcomes[name]._replace(prices=prices), waiting, name in exact))
     fewer = needs[: max(512, 50_000_000 // at_once.width)]
     return [*figures, _figures("one-shot VCG", at_once, at_once.clear(fewer), None)]
 
@@ -89,10 +137,12 @@ def _draw(owners: Owners, count: int, rng: np.random.Generator) -> Floats:
     return Sampler(owners.needs).plain(count, rng).values[..., 0]
 
 
-def _trained(layout: Sale, learner: MyersonNet, rng: np.random.Generator) -> SequentialSale:
+def _trained(layout: Sale, learner: MyersonNet, rng: np.random.Generator) -> tuple[SequentialSale, bool]:
+    """Also whether the time limit cut the training short."""
     owners, deadline, rounds = layout.owners, Deadline(learner.time_limit), len(layout.order)
     needs = _draw(owners, min(1 << 15, (1 << 19) // len(owners)), rng)
     auctions: list[Mechanism] = []
+    hurried = False
     for position, coverage in enumerate(layout.coverage[layout.order]):
         if deadline.passed and auctions:
             auctions.append(auctions[-1])
@@ -106,9 +156,13 @@ def _trained(layout: Sale, learner: MyersonNet, rng: np.random.Generator) -> Seq
             time_limit=deadline.limit(1 / (rounds - position)),
             any_bid=True,
         )
-        auctions.append(settings.fit(problem).mechanism)
+        design = settings.fit(problem)
+        auctions.append(design.mechanism)
+        hurried |= design.status == "time_limit"
+        if deadline.passed:
+            continue
         needs = needs - coverage * (auctions[-1](bids).allocation * bids > 0)[..., 0]
-    return SequentialSale(layout.coverage, owners, auctions)
+    return SequentialSale(layout.coverage, owners, auctions), hurried or deadline.passed
 
 
 def _mean_and_error(draws: Floats) -> tuple[Floats, Floats]:
@@ -130,7 +184,7 @@ def _figures(name: str, sale: Sale, outcome: SaleOutcome, waiting: Waiting | Non
     return SaleFigures(name, sale, revenues, errors, revenue, revenue_se, welfare, welfare_se, waiting)
 
 
-def _waiting(sale: SequentialSale, needs: Floats) -> Waiting | None:
+def _waiting(sale: SequentialSale, needs: Floats, honest: SaleOutcome, deadline: Deadline) -> Waiting | None:
     """The plan is chosen on one half of the sample and measured on the other, so that noise cannot flatter it."""
     if (last := len(sale.order) - 1) == 0:
         return None
@@ -138,9 +192,11 @@ def _waiting(sale: SequentialSale, needs: Floats) -> Waiting | None:
     kinds = sorted(sale.owners.needs.distinct_bidders, key=lambda kind: -kind.marginals[0].mean)[:_WAITING_OWNERS]
     waits = np.unique(np.linspace(1, last, _WAITS).round().astype(int)).tolist()
     plans = [(bidders.index(kind), rounds) for kind in kinds for rounds in waits]
-    honest = sale.clear(needs)
-    utilities, gains = honest.values - honest.payments, []
+    utilities = (honest.values - honest.payments)[: len(needs)]
+    gains: list[Floats] = []
     for owner, rounds in plans:
+        if gains and deadline.passed:
+            break
         outcome = sale.clear(needs, owner, rounds)
         gains.append(outcome.values[:, owner] - outcome.payments[:, owner] - utilities[:, owner])
     best = int(np.argmax([gain[::2].mean() for gain in gains]))

@@ -7,6 +7,17 @@ import numpy as np
 
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.federated.federation import Federation, Roster
+from mechopt.solvers.base import Deadline
+
+
+class RoundCutError(Exception):
+    """The deadline passed while the nodes were training, so the round is dropped."""
+
+
+def require_time(deadline: Deadline) -> None:
+    """Call between steps of training."""
+    if deadline.passed:
+        raise RoundCutError
 
 
 @dataclass(frozen=True)

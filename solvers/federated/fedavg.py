@@ -13,7 +13,7 @@ from mechopt.formulations.federated.federation import Federation, Roster
 from mechopt.formulations.federated.scores import Scorer, Scores
 from mechopt.formulations.federated.scoring import Scoring
 from mechopt.solvers.base import Deadline
-from mechopt.solvers.federated.batches import round_batches
+from mechopt.solvers.federated.batches import RoundCutError, round_batches
 from mechopt.solvers.progress import steps
 
 Rule = Literal["varf", "varf-strict", "all", "lowest-bid", "positive-effect", "random", "oracle"]
@@ -21,6 +21,8 @@ Rule = Literal["varf", "varf-strict", "all", "lowest-bid", "positive-effect", "r
 RULES: tuple[Rule, ...] = get_args(Rule)
 
 _MAX_NUMBERS_A_ROUND = 2_000_000_000
+# A run with no round has no figures, so the first may take this many seconds beyond a time limit.
+GRACE = 1.0
 
 
 @dataclass(frozen=True)
@@ -82,27 +84,35 @@ class FedAvg:
         for count in () if self.quota is None else np.ravel(self.quota).tolist():
             require_count("quota", count, least=0)
 
-    def run(self, problem: Federation) -> History:
-        """At the time limit it stops after the round in hand."""
+    def run(self, problem: Federation, cutoff: Deadline | None = None) -> History:
+        """No round starts that the time limit has no room for. One still training at the `cutoff` is dropped.
+
+        By default that is just after the time limit. The history may then have no rounds.
+        """
         from mechopt.solvers.federated.trainers import accuracy_and_loss, trainer_for
 
         started, deadline, roster = perf_counter(), Deadline(self.time_limit), problem.draw(self.seed)
+        cutoff = cutoff or Deadline(self.time_limit and self.time_limit + GRACE)
         widest = min(problem.batch, int(roster.sizes.max()))
         numbers = problem.nodes * problem.steps * widest * max(16, problem.data.features[0].size)
         require_count("nodes x steps x batch x features", numbers, _MAX_NUMBERS_A_ROUND)
-        quotas, scorer = self._quotas(problem), self._scorer(problem)
+        quotas, scorer = self._quotas(problem, cutoff), self._scorer(problem)
         willing = roster.sizes > 0
         if problem.terms is not None:
             willing &= problem.terms.quote(roster.sizes).accepted
         scores = Scores.blank(problem.rounds, problem.nodes)
         lottery, tests, hires = np.random.default_rng([self.seed, 1]), [], []
-        with trainer_for(problem, self.seed, self.device) as trainer:
+        with trainer_for(problem, self.seed, self.device, cutoff) as trainer:
             for done in steps(f"Training with {self.rule}", len(quotas)):
                 number = done + 1
+                began = perf_counter()
                 hired = self._invited(roster, willing, number, quotas[done], lottery)
                 nodes, losses = np.flatnonzero(hired), np.zeros(problem.nodes)
-                if len(nodes):
-                    losses[nodes] = _finite(trainer.train(round_batches(problem, roster, nodes, number)), number)
+                try:
+                    if len(nodes):
+                        losses[nodes] = _finite(trainer.train(round_batches(problem, roster, nodes, number)), number)
+                except RoundCutError:
+                    break
                 if scorer is not None:
                     latest = scorer.score(losses[None], (roster.sizes * hired)[None])
                     scores.fill(done, latest)
@@ -111,13 +121,15 @@ class FedAvg:
                     trainer.average((roster.sizes * hired)[nodes] / roster.sizes[hired].sum())
                 tests.append(_finite(accuracy_and_loss(trainer, problem.data.test_labels), number))
                 hires.append(hired)
-                if deadline.passed:
+                if deadline.left < perf_counter() - began:
                     break
             model = trainer.model()
-        faulty = np.array([roster.faulty(done + 1) for done in range(len(hires))])
+        shape = len(hires), problem.nodes
+        hired = np.array(hires, dtype=bool).reshape(shape)
+        faulty = np.array([roster.faulty(done + 1) for done in range(len(hires))], dtype=bool).reshape(shape)
         kept = scores.first(len(hires)) if self.rule.startswith("varf") else None
-        accuracy, loss = np.transpose(tests)
-        return History(accuracy, loss, np.array(hires), faulty, roster.sizes, kept, model, perf_counter() - started)
+        accuracy, loss = np.reshape(tests, (-1, 2)).T
+        return History(accuracy, loss, hired, faulty, roster.sizes, kept, model, perf_counter() - started)
 
     def _scorer(self, problem: Federation) -> Scorer | None:
         if self.rule == "positive-effect":
@@ -126,12 +138,12 @@ class FedAvg:
             return Scorer(replace(problem.scoring, strict=True), problem.terms)
         return Scorer(problem.scoring, problem.terms) if self.rule == "varf" else None
 
-    def _quotas(self, problem: Federation) -> Ints:
+    def _quotas(self, problem: Federation, cutoff: Deadline) -> Ints:
         if self.rule not in ("lowest-bid", "random"):
             return np.full(problem.rounds, problem.nodes)
         if self.quota is None:
             half = Deadline(self.time_limit).limit(0.5)
-            return np.asarray(replace(self, rule="varf", time_limit=half).run(problem).hired.sum(1))
+            return np.asarray(replace(self, rule="varf", time_limit=half).run(problem, cutoff).hired.sum(1))
         if np.shape(self.quota) not in ((), (problem.rounds,)):
             raise InputError(f"quota must be one number, or one for each of the {problem.rounds} rounds")
         return np.broadcast_to(self.quota, problem.rounds)

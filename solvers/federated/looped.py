@@ -12,7 +12,7 @@ from torch.nn import functional
 from mechopt.formulations.arrays import Floats, chunks
 from mechopt.formulations.errors import InputError, MechoptError
 from mechopt.formulations.federated.federation import Federation
-from mechopt.solvers.federated.batches import Batches
+from mechopt.solvers.federated.batches import Batches, RoundCutError, require_time
 from mechopt.solvers.federated.networks import require_memory
 from mechopt.solvers.training import Workbench, to_numpy
 
@@ -66,6 +66,7 @@ class LoopedTrainer:
             return torch.cat([self._scores(self._inputs(features[rows])) for rows in chunks(len(features), 1, 256)])
 
     def model(self) -> nn.Module:
+        self._restore()  # A round may have been cut in the middle of a node's steps.
         return self._module.eval()
 
     def _inputs(self, features: Floats) -> Tensor:
@@ -79,6 +80,7 @@ class LoopedTrainer:
         raise InputError(f"the model must return a score for each sample and class, {samples, classes}, not {given}")
 
     def _step(self, features: Tensor, labels: Tensor, rate: float) -> Tensor:
+        require_time(self._bench.deadline)
         loss = functional.cross_entropy(self._scores(features), labels)
         gradients = torch.autograd.grad(loss, self._weights, materialize_grads=True)
         with torch.no_grad():
@@ -99,7 +101,7 @@ class LoopedTrainer:
 def _blaming_the_model() -> Iterator[None]:
     try:
         yield
-    except (MechoptError, MemoryError, torch.OutOfMemoryError):
+    except (MechoptError, RoundCutError, MemoryError, torch.OutOfMemoryError):
         raise
     except Exception as error:
         raise InputError(f"the model raised {type(error).__name__}: {error}") from error

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mechopt.formulations.arrays import Floats, chunks
 from mechopt.formulations.federated.federation import Federation
-from mechopt.solvers.federated.batches import Batches
+from mechopt.solvers.federated.batches import Batches, require_time
 from mechopt.solvers.federated.layers import Stacked, stack
 from mechopt.solvers.federated.networks import Layout, Standardise, build_network
 from mechopt.solvers.federated.products import linear
@@ -91,6 +91,7 @@ class StackedTrainer:
         layers, losses = stack(self._network, data, steps), torch.zeros_like(shares)
         minus_one = torch.full_like(rates, -1)
         for signal, label in zip(torch.split(data, size, 1), labels.unbind(1), strict=True):
+            require_time(bench.deadline)
             for layer in layers:
                 signal = layer.forward(signal)
             logs = signal.log_softmax(2)

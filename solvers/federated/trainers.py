@@ -20,8 +20,8 @@ Trainer = StackedTrainer | LoopedTrainer
 
 
 @contextmanager
-def trainer_for(problem: Federation, seed: int, device: str) -> Iterator[Trainer]:
-    bench = Workbench(seed, device, Deadline(None))
+def trainer_for(problem: Federation, seed: int, device: str, cutoff: Deadline) -> Iterator[Trainer]:
+    bench = Workbench(seed, device, cutoff)
     try:
         with standard_torch():
             if isinstance(problem.model, str):

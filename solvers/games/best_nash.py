@@ -16,6 +16,8 @@ from mechopt.solvers.games.extreme import extreme_equilibria
 from mechopt.solvers.games.integers import standardised
 from mechopt.solvers.games.pure import pure_equilibria, undominated
 
+_MOST_PURE = 1_000
+
 
 @dataclass(frozen=True, eq=False)
 class NashOptimum:
@@ -34,10 +36,17 @@ class BestNash:
     time_limit: float | None = None
 
     def solve(self, game: Game) -> NashOptimum:
+        from mechopt.formulations.games.programs import require_room
+
         require_two_players(game.shape, "the best Nash equilibrium is found")
         deadline, weights = Deadline(self.time_limit), game.weights(self.weights)
         kept = undominated(game, deadline)
-        payoffs, units = standardised(game.restricted(kept))
+        if deadline.passed:
+            pure = Equilibria.pure(game, pure_equilibria(game), _MOST_PURE)
+            return NashOptimum(pure.best(weights), False, "a search of pure equilibria, as time ran out")
+        reduced = game.restricted(kept)
+        require_room(2 * reduced.payoffs.size)
+        payoffs, units = standardised(reduced)
         if all(map(resolvable, payoffs)):
             with suppress(SolverError):
                 found, proven = _branch(Game(payoffs), weights * units, deadline)

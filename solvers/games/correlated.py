@@ -36,7 +36,13 @@ class BestCorrelated:
         """None if time runs out."""
         deadline, weights = Deadline(self.time_limit), game.weights(self.weights)
         kept = undominated(game, deadline)
+        if deadline.passed:
+            return None
         reduced = game.restricted(kept)
+        if reduced.payoffs[0].size > TINY_PROFILES:
+            from mechopt.formulations.games.programs import require_room
+
+            require_room(reduced.payoffs[0].size * sum(reduced.shape))
         payoffs, units = standardised(reduced)
         worth = weights * units
         lottery = None if payoffs[0].size <= TINY_PROFILES else _rounded_lottery(payoffs, worth, deadline)

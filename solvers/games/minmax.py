@@ -58,11 +58,13 @@ def _pure(own: Floats) -> Saddle | None:
 
 
 def _in_floats(own: Floats, deadline: Deadline) -> Saddle | None:
-    if own.size <= TINY_PROFILES:
+    if own.size <= TINY_PROFILES or deadline.passed:
         return None
     own = standard(own, 0)
     floor = 1.0 if resolvable(own) else 0.0
     for method in (_by_tableau, _by_highs):
+        if deadline.passed:
+            break
         if (weights := method(own, deadline)) is None:
             continue
         guarantee, punishment = map(distribution, weights)

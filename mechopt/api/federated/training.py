@@ -7,6 +7,7 @@ import numpy as np
 
 from mechopt.api.choice import Solvers
 from mechopt.api.federated.payroll import wage_notes
+from mechopt.formulations.arrays import Floats
 from mechopt.formulations.federated.federation import Federation
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.federated.fedavg import RULES, FedAvg, History, Rule
@@ -19,7 +20,10 @@ SOLVERS = Solvers(RULES, (FedAvg,))
 
 @dataclass(frozen=True, repr=False)
 class Training(Result):
-    """`accuracy` and `loss` are the final model's on the test samples, and `history` has every round."""
+    """`accuracy` and `loss` are the final model's on the test samples, and `history` has every round.
+
+    They are NaN if the time limit passed before a round was over.
+    """
 
     problem: Federation
     solver: FedAvg
@@ -35,7 +39,7 @@ class Training(Result):
 
     @property
     def accuracy(self) -> float:
-        return float(self.history.accuracy[-1])
+        return _last(self.history.accuracy)
 
     @property
     def accuracy_se(self) -> float:
@@ -46,7 +50,7 @@ class Training(Result):
 
     @property
     def loss(self) -> float:
-        return float(self.history.loss[-1])
+        return _last(self.history.loss)
 
     @property
     def model(self) -> Any:
@@ -85,7 +89,9 @@ class Training(Result):
         return notes + federation_notes(self.problem, history)
 
     def page(self) -> Page:
-        records = self.records()
+        if not (records := self.records()):
+            summary = [self.problem.describe(), "Time ran out in the first round, so the model is untrained"]
+            return Page(self.problem.name, summary, [], [], ["Raise --time-limit."])
         shown = {*range(5), *np.linspace(-1, len(records) - 1, 7).round().astype(int)}
         counts = list(records[0])[3:]
         rows = [
@@ -102,10 +108,16 @@ class Training(Result):
         from mechopt.report.federated.training import hiring_map, learning_curves
 
         history = self.history
+        if not len(history.accuracy):
+            return {}
         return {
             "training": learning_curves({self.solver.rule: [history]}),
             "hiring": hiring_map(history.hired, history.sizes > 0, faulty=history.faulty),
         }
+
+
+def _last(figures: Floats) -> float:
+    return float(figures[-1]) if len(figures) else np.nan
 
 
 def federation_notes(problem: Federation, history: History) -> list[str]:

@@ -14,7 +14,7 @@ from mechopt.formulations.arrays import Floats
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Game
 from mechopt.report.page import Page, Result, amount
-from mechopt.solvers.base import Deadline
+from mechopt.solvers.base import NO_TIME, Deadline
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,10 +68,15 @@ def compare(
     rows, notes = [], list[str]()
     if isinstance(problem, RepeatedGame) and problem.discount is None:
         notes.append("The game has no discount, so the rows are for one play.")
-    for name, (subject, solver) in _plan(problem, game, solvers or {}).items():
+    late = False
+    for (name, (subject, solver)), turn in deadline.shared_among(_plan(problem, game, solvers or {}).items()):
+        if turn.passed:
+            late = True
+            notes.append(f"No row for {name!r}: {NO_TIME}.")
+            continue
         with stage.noting(notes, f"No row for {name!r}"):
             solve: Any = stage.solve if isinstance(subject, Game) else repeated.solve
-            limit = deadline.limit(0.5)
+            limit = turn.limit()
             found = solve(subject, with_settings(solver, time_limit=limit), time_limit=limit)
             basis = "exact"
             if found.status == "time_limit":
@@ -81,7 +86,7 @@ def compare(
                 rows.append(_row("worst Nash, by enumeration", found.outcomes, basis, 0.0, sign=-1))
     rows.append(_row("best profile", profiles, "exact", 0.0))
     rows.sort(key=lambda row: -np.inf if row["total"] is None else float(f"{row['total']:.9g}"))
-    status = "optimal" if all(row["basis"] == "exact" for row in rows) else "time_limit"
+    status = "optimal" if not late and all(row["basis"] == "exact" for row in rows) else "time_limit"
     notes.append("The best profile is the most that the players could share, whether or not it is an equilibrium.")
     return GameComparison(problem, status, rows, notes, perf_counter() - began)
 

@@ -11,6 +11,7 @@ from mechopt.api.populations.solve import solve as solve_game
 from mechopt.formulations.errors import SolverError
 from mechopt.formulations.populations.clusters import ClusterGame
 from mechopt.solvers.base import Deadline
+from mechopt.solvers.dynamics.unfinished import UnfinishedError
 
 SOLVERS = Solvers((*NAMES, "cvxpy"), CLASSES)
 
@@ -32,12 +33,19 @@ def solve(
         return solution
     if solution.status in ("cycling", "not_converged", "undecided", "time_limit"):
         if time_limit is not None and solution.status != "cycling":
-            notes = (*solution.reached.notes, "The clusters were not sold, as their coverage is not settled.")
-            return replace(solution, reached=replace(solution.reached, notes=notes))
+            return _unsold(solution, "their coverage is not settled")
         raise SolverError(f"the clusters were not sold, as their coverage is not settled. {solution.reached.notes[0]}")
 
     from mechopt.api.populations.sale import sell_clusters
 
     manner: dict[str, Any] = {"seed": seed, "time_limit": deadline.limit(), "device": device, "effort": effort}
-    sale = sell_clusters(solution.coverage, problem.owners, clusters=problem.clusters, **manner)
+    try:
+        sale = sell_clusters(solution.coverage, problem.owners, clusters=problem.clusters, **manner)
+    except UnfinishedError:
+        return _unsold(solution, "time ran out")
     return replace(solution, sale=sale, seconds=solution.seconds + sale.seconds)
+
+
+def _unsold(solution: ClusterSolution, cause: str) -> ClusterSolution:
+    notes = (*solution.reached.notes, f"The clusters were not sold, as {cause}.")
+    return replace(solution, reached=replace(solution.reached, notes=notes))

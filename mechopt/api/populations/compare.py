@@ -20,7 +20,7 @@ from mechopt.formulations.populations.clusters import ClusterGame
 from mechopt.formulations.populations.game import EvolutionaryGame
 from mechopt.formulations.populations.groups import GroupGame
 from mechopt.report.page import Page, Result, amount
-from mechopt.solvers.base import Deadline
+from mechopt.solvers.base import NO_TIME, Deadline
 from mechopt.solvers.dynamics.replicator import Replicator
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def compare(
     time_limit: float | None = None,
 ) -> GameComparison:
     """Without a `time_limit`, each row but the exact one gets 10 s."""
-    started, deadline, asked = perf_counter(), Deadline(time_limit), solvers or {}
+    asked = solvers or {}
     names, libraries = ["replicator", "agents"], ["scipy.integrate"]
     if has_potential(problem):
         names, libraries = ["cvxpy", *names], [*libraries, "cvxpy"]
@@ -91,13 +91,19 @@ def compare(
         names, libraries = [*names, *GROUP_BASELINES], [*libraries, "sklearn.cluster"]
     for library in libraries:  # Loading one is not part of a method's time.
         import_module(library)
+    started = perf_counter()
+    deadline = Deadline(time_limit)
     if asked.get("exact", "exact") != "exact":
         raise InputError("the row 'exact' is the exact answer; give your solver another label")
     solutions = {"exact": solve(problem, seed=seed, time_limit=deadline.limit(0.5))}
     waiting = {name: name for name in names} | {name: asked[name] for name in asked if name != "exact"}
     notes = list(solutions["exact"].notes)
-    for position, (name, solver) in enumerate(waiting.items()):
-        allowed = deadline.limit(1 / (len(waiting) - position + 1)) or _SECONDS_A_ROW
+    # The last share is for the basins.
+    for (name, solver), turn in deadline.shared_among(waiting.items(), [1.0] * (len(waiting) + 1)):
+        if turn.passed:
+            notes.append(f"No row for {name}: {NO_TIME}.")
+            continue
+        allowed = turn.limit() or _SECONDS_A_ROW
         try:
             solutions[name] = solve(problem, solver, seed=seed, time_limit=allowed)
         except (InputError, SolverError) as error:
@@ -107,7 +113,7 @@ def compare(
         else:
             notes += [note for note in solutions[name].reached.notes if note not in notes]
     found = None
-    if problem.available.size <= _MOST_SHARES_FOR_BASINS:
+    if problem.available.size <= _MOST_SHARES_FOR_BASINS and not deadline.passed:
         found = basins(problem, _STARTS, seed=seed, solver=Replicator(time_limit=deadline.limit() or _SECONDS_A_ROW))
         notes += found.notes
     if isinstance(problem, ClusterGame) and problem.owners is not None:

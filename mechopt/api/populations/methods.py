@@ -12,13 +12,14 @@ from mechopt.formulations.populations.game import EvolutionaryGame
 from mechopt.formulations.words import counted
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.dynamics.agents import Agents
-from mechopt.solvers.dynamics.clusters import UncertifiedInTimeError, maximise_potential
+from mechopt.solvers.dynamics.clusters import maximise_potential
 from mechopt.solvers.dynamics.group_rivals import best_split, clustered_shares
 from mechopt.solvers.dynamics.newton import is_equilibrium, refine
 from mechopt.solvers.dynamics.replicator import Replicator
 from mechopt.solvers.dynamics.rest_points import listable, rest_points
 from mechopt.solvers.dynamics.spirals import spiral
 from mechopt.solvers.dynamics.stability import RestPoint, RestPoints
+from mechopt.solvers.dynamics.unfinished import UnfinishedError
 
 GameSolver = str | Replicator | Agents
 
@@ -68,18 +69,27 @@ def has_potential(game: EvolutionaryGame) -> bool:
 
 def reach(game: Any, solver: GameSolver, seed: int, time_limit: float | None) -> Reached:
     """`solver` is one that the game's kind lists. A configured one keeps its own seed, and any limit of its own."""
+    try:
+        return _by_solver(game, solver, seed, time_limit)
+    except UnfinishedError as error:
+        shares, which = (game.start, "start") if error.shares is None else (error.shares, "best so far")
+        note = f"The time limit was too short for {solver}, so its shares are only the {which}."
+        return Reached(str(solver), "time_limit", shares, "not an equilibrium", (note,))
+
+
+def _by_solver(game: Any, solver: GameSolver, seed: int, time_limit: float | None) -> Reached:
     deadline = Deadline(time_limit)
     match solver:
         case Replicator():
-            return _followed(game, replace(solver, time_limit=solver.time_limit or time_limit))
+            return _followed(game, replace(solver, time_limit=_sooner(solver.time_limit, time_limit)))
         case Agents():
-            return _simulated(game, replace(solver, time_limit=solver.time_limit or time_limit))
+            return _simulated(game, replace(solver, time_limit=_sooner(solver.time_limit, time_limit)))
         case "replicator":
             return _followed(game, Replicator(time_limit=time_limit))
         case "agents":
             return _simulated(game, Agents(seed=seed, time_limit=time_limit))
         case "cvxpy":
-            return _maximised(game, deadline, by_cvxpy=True)
+            return Reached("potential in CVXPY", "equilibrium", maximise_potential(game, deadline, by_cvxpy=True))
         case "planner":
             return Reached("most total profit", "baseline", best_split(game)[None])
         case "k-means" | "spectral":
@@ -89,19 +99,14 @@ def reach(game: Any, solver: GameSolver, seed: int, time_limit: float | None) ->
     return _exact(game, solver == "rest-points", seed, deadline)
 
 
-def _maximised(game: ClusterGame, deadline: Deadline, *, by_cvxpy: bool = False) -> Reached:
-    method = "potential in CVXPY" if by_cvxpy else "potential by interior point"
-    try:
-        return Reached(method, "equilibrium", maximise_potential(game, deadline, by_cvxpy=by_cvxpy))
-    except UncertifiedInTimeError as error:
-        note = "Time ran out before an equilibrium was certified. These are the best shares so far."
-        return Reached(method, "time_limit", error.shares, "not an equilibrium", (note,))
+def _sooner(*limits: float | None) -> float | None:
+    return min(filter(None, limits), default=None)
 
 
 def _exact(game: Any, must_list: bool, seed: int, deadline: Deadline) -> Reached:
     """The potential's maximiser, or the equilibrium that the start leads to, or else the best listed one."""
     if has_potential(game):
-        reached = _maximised(game, deadline)
+        reached = Reached("potential by interior point", "equilibrium", maximise_potential(game, deadline))
         return replace(reached, listed=rest_points(game, seed=seed, time_limit=deadline.limit()) if must_list else None)
     # A path that does not settle must leave time to list the equilibria instead.
     reached = _followed(game, Replicator(time_limit=deadline.limit(0.7 if listable(game) else 1)))

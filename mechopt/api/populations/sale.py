@@ -14,6 +14,7 @@ from mechopt.formulations.populations.one_shot import MOST_CLUSTERS_IN_ANY_BUNDL
 from mechopt.formulations.populations.owners import Owners
 from mechopt.formulations.words import counted
 from mechopt.report.page import Page, Result, amount
+from mechopt.solvers.base import Deadline
 from mechopt.solvers.dynamics.selling import SaleFigures, sell
 from mechopt.solvers.learned.learners import MyersonNet
 
@@ -28,10 +29,15 @@ class SaleComparison(Result):
     rows: tuple[SaleFigures, ...]
     clusters: tuple[str, ...]
     seconds: float
+    hurried: bool = False
 
     def __getitem__(self, name: str) -> SaleFigures:
         require_choice("sale", name, names := [row.name for row in self.rows])
         return self.rows[names.index(name)]
+
+    @property
+    def status(self) -> str:
+        return "time_limit" if self.hurried else "simulated"
 
     @property
     def myerson_revenue(self) -> float:
@@ -45,7 +51,7 @@ class SaleComparison(Result):
             | {"truthful": row.waiting is None, "waiting": row.waiting and asdict(row.waiting)}
             for row in self.rows
         ]
-        head = {"status": "simulated", "seconds": self.seconds, "order": self.rows[0].sale.order.tolist()}
+        head = {"status": self.status, "seconds": self.seconds, "order": self.rows[0].sale.order.tolist()}
         return head | {"myerson_revenue": self.myerson_revenue, "rows": rows, "notes": self.notes}
 
     def records(self) -> list[dict[str, Any]]:
@@ -83,6 +89,11 @@ class SaleComparison(Result):
             "Figures are expected values under honest bids: exact, or simulated ± a standard error.",
             "Myerson's first price is the optimum for that cluster alone. Its later rounds keep the same rule.",
         ]
+        if self.hurried:
+            notes.append(
+                "The time limit cut the work short: there are fewer simulated sales, later rounds may keep an earlier "
+                "round's auction, and MyersonNet is trained less or left out."
+            )
         if (plan := in_rounds.waiting) is not None and plan.worst > 0:
             notes.append(
                 f"Selling in rounds is not truthful. Under {in_rounds.name}, owner {plan.owner + 1} expects "
@@ -110,11 +121,11 @@ def sell_clusters(
 ) -> SaleComparison:
     """Second price, Myerson's auction and MyersonNet in rounds, and a truthful one-shot sale.
 
-    `learn=False` leaves out MyersonNet, and so needs no torch. `time_limit` bounds its training.
-    `effort` multiplies both the training and the simulation.
+    `learn=False` leaves out MyersonNet, and so needs no torch. `effort` multiplies both the training and the
+    simulation. `time_limit` is for all the work; one too short to design even the first round raises a SolverError.
     """
     started, learner = perf_counter(), MyersonNet(seed=seed, device=device, time_limit=time_limit, effort=effort)
     at_once = OneShotSale(coverage, owners)
     names = named("cluster", len(at_once.coverage), clusters)
-    rows = sell(at_once, learner if learn else None, seed, effort)
-    return SaleComparison(tuple(rows), names, perf_counter() - started)
+    rows, hurried = sell(at_once, learner if learn else None, seed, effort, Deadline(time_limit))
+    return SaleComparison(tuple(rows), names, perf_counter() - started, hurried)
