@@ -5,12 +5,12 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from mechopt.files import grid
 from mechopt.files.grid import Grid, Piece, build_grid, require_few_rows
@@ -28,7 +28,9 @@ _SURPLUS = "more cells than the header has; quote any number that contains {!r}"
 def read_delimited(path: Path, search: HeaderSearch, encoding: str) -> Grid:
     """The separator is the one that gives the header the most names."""
     try:
-        opened = partial(gzip.open if path.suffix.lower() == ".gz" else open, path, "rt", encoding=encoding)
+        opened: Callable[[], Any] = partial(
+            gzip.open if path.suffix.lower() == ".gz" else open, path, "rt", encoding=encoding
+        )
         if path.is_file():  # A pipe can be read only once.
             with opened() as file:
                 _require_few_lines(_CheckedText(file))
