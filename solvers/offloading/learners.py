@@ -32,7 +32,7 @@ class OffloadingFamilies(TruthfulFamily):
         training = deadline.share(0.6 if refittable(problem) else 0.9)
         design = Tournament(offloading, self.objective, self.seed, self.effort, training).run(self.families(offloading))
         return (
-            self.priced(problem, design)
+            self.priced(problem, design, deadline)
             if self.deterministic
             else self.refitted(problem, design, self.objective, deadline)
         )

@@ -1,5 +1,6 @@
 """Li, Cai and Ni (2022): Figs. 5 to 10 and Tables I and II, beside a truthful mechanism and the ceiling."""
 
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from mechopt.report import offloading as figures
 from mechopt.report.page import Page, amount
 from mechopt.solvers.audit.audit import Auditor
 from mechopt.solvers.audit.oracle import Oracle
+from mechopt.solvers.audit.tally import net_revenue
 from mechopt.solvers.audit.witness import utilities
 from mechopt.solvers.base import Design, Solver
 from mechopt.solvers.bounds.ceiling import Bounder
@@ -23,6 +25,7 @@ from mechopt.solvers.offloading.network import OffloadingNet
 from mechopt.solvers.progress import steps
 
 PAPER, TUNED, OURS = "paper's network", "tuned network", "truthful"
+_QUICK_AUDIT_SECONDS = 0.4
 
 # Values (None is uniform on [0, 1]), the budget's range, and the regret and participation penalty of Table I.
 SETTINGS = {
@@ -50,6 +53,7 @@ _NOTES = (
     "The paper's (8) multiplies a payment by the chance of service, though its (1) charges it in full. We count "
     "payments less expected costs.",
     "Its (1), (9) and (16) value an outcome at the reported bid. We value it at the true one.",
+    "A requester may report any budget, so long as it can pay. Training and the audit both count such reports.",
     "Its Table I measures regret with a few random reports, as training does (Fig. 7). The audit finds more.",
     "Its Algorithm 1 updates the multipliers on the test set, and divides by a count that starts at 0. We use "
     "training batches, for the curves too, and count from 1.",
@@ -118,9 +122,8 @@ def _designs(name: str, run: Run) -> tuple[dict[str, Design], float]:
 
 def _audited(problem: Offloading, design: Design, rounds: Profiles, run: Run) -> dict[str, Any]:
     thorough = design.status == "approximate" and not run.quick
-    audit = Auditor(seed=run.seed, thorough=thorough, time_limit=0.1 if run.quick else None).audit(
-        problem, design.mechanism
-    )
+    auditor = Auditor(seed=run.seed, thorough=thorough, time_limit=_QUICK_AUDIT_SECONDS if run.quick else None)
+    audit = auditor.audit(problem, design.mechanism)
     outcome = Oracle(problem, design.mechanism)(rounds)
     losses = np.maximum(-utilities(rounds.values, outcome), 0)
     margins = np.minimum(outcome.payments, rounds.budgets) - (outcome.allocation * problem.costs_at(rounds.tasks)).sum(
@@ -129,14 +132,25 @@ def _audited(problem: Offloading, design: Design, rounds: Profiles, run: Run) ->
     collected = (margins * (losses <= audit.tolerance)).sum(1)
     seen = design.history.get("regret seen in training", np.full(1, np.nan))
     kept = ("revenue", "revenue_se", "regret", "regret_se", "max_regret", "max_ir_violation", "max_budget_violation")
-    return {name: audit.figures()[name] for name in kept} | {
+    record = {name: audit.figures()[name] for name in kept}
+    if run.quick:  # A hurried audit sees too few rounds to estimate revenue well.
+        revenues = net_revenue(problem, rounds, outcome)
+        record |= {"revenue": float(revenues.mean()), "revenue_se": float(revenues.std() / np.sqrt(len(rounds)))}
+    return record | {
         "regret_in_training": float(seen[-10:].mean()),
         "participation_penalty": float(losses.mean()),
         "worse_off": float((losses > audit.tolerance).mean()),
         "collectable": float(collected.mean()),
         "collectable_se": float(collected.std() / np.sqrt(len(collected))),
         "passed": audit.passed,
+        "inconclusive": audit.inconclusive,
     }
+
+
+def _regret_in_words(row: Mapping[Hashable, Any]) -> str:
+    if row["inconclusive"]:
+        return "inconclusive"
+    return "none found" if row["passed"] else f"≥ {row['regret']:.4f}"
 
 
 def _findings(results: pd.DataFrame) -> Page:
@@ -148,7 +162,7 @@ def _findings(results: pd.DataFrame) -> Page:
             amount(row["revenue"], max(row["revenue_se"], 1e-4)),
             amount(row["collectable"], row["collectable_se"], 5),
             f"{row['ceiling']:.3f}",
-            "none found" if row["passed"] else f"≥ {row['regret']:.4f}",
+            _regret_in_words(row),
             f"{row['participation_penalty']:.4f}",
             f"{row['worse_off']:.1%}",
             f"{row['truthful_ratio']:.2f}",
