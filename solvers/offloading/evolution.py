@@ -95,7 +95,7 @@ class Tournament:
         self._sweep(best := entrants[0], self.deadline.share(0.5))
         self._climb(best, _FINAL_STEPS, (0.03, 0.003), self.deadline)
         mechanism = best.family.mechanism(self.market, best.parameters)
-        history = {self.objective: np.array(best.curve)}
+        history: dict[str, Floats] = {self.objective: np.array(best.curve)}
         return Design(mechanism, "trained", best.family.method, history=history, cut_short=self._cut_short)
 
     def best_level(self, family: Family) -> Mechanism:
