@@ -3,14 +3,13 @@
 Each cell has an allocation x and a utility u, and pays v . x - u. Money is counted in multiples of `unit`.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from mechopt.formulations.arrays import Floats, Ints
-from mechopt.formulations.auction.folding import CellBlock, Folding, Symmetry
+from mechopt.formulations.auction.folding import CellBlock, Checkpoint, Folding, Symmetry
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import listed_profiles
 from mechopt.formulations.auction.rules import Objective, Rules
@@ -53,10 +52,7 @@ def lottery_variable_estimate(problem: Auction, rules: Rules, symmetry: Symmetry
 
 
 class DesignSpace:
-    """Every feasible mechanism that bidders would take part in, as columns and rows.
-
-    Long work on it calls `checkpoint` between its steps, which may raise to stop that work.
-    """
+    """Every feasible mechanism that bidders would take part in, as columns and rows."""
 
     def __init__(
         self,
@@ -64,7 +60,7 @@ class DesignSpace:
         rules: Rules,
         symmetry: Symmetry,
         unit: float,
-        checkpoint: Callable[[], None] = lambda: None,
+        checkpoint: Checkpoint = lambda ahead=0.0: None,
     ) -> None:
         self.problem, self.rules, self.unit = problem, rules, unit
         self.checkpoint = checkpoint

@@ -8,6 +8,7 @@ components under two generators per class of items, so no table of permutations 
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import factorial, prod
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,6 +18,15 @@ from mechopt.formulations.auction.bidder import Types
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import ProfileIndex, profile_probabilities
 from mechopt.formulations.auction.symmetry import Classes, alike_bidders, alike_items, singletons
+
+
+class Checkpoint(Protocol):
+    """Called between the steps of long work, which it may stop by raising.
+
+    The next steps cannot be stopped, and take about `ahead` times as long as all the work so far.
+    """
+
+    def __call__(self, ahead: float = 0.0) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -69,10 +79,10 @@ class Folding:
     Columns are numbered as they first appear by (profile, bidder, item), so with no symmetry they are in that order.
     """
 
-    def __init__(self, problem: Auction, symmetry: Symmetry, checkpoint: Callable[[], None]) -> None:
+    def __init__(self, problem: Auction, symmetry: Symmetry, checkpoint: Checkpoint) -> None:
         self.index = index = symmetry.index
         self.profiles = index.profiles()
-        checkpoint()
+        checkpoint(ahead=8)
         self.probabilities = profile_probabilities(problem, index, self.profiles)
         self.blocks: list[CellBlock] = []
         self.cell_at: Ints = np.empty(self.profiles.shape, dtype=np.int64)
@@ -97,7 +107,7 @@ class Folding:
         checkpoint()
         by_appearance = np.argsort(self.first_place)
         self.utility_column, self.leading_cells = _orbits([cells for _, cells, _ in moves], by_appearance)
-        checkpoint()
+        checkpoint(ahead=4 if moves else 0)
         columns, self.leading_shares = _orbits(
             [(cells[:, None] * items + item).ravel() for _, cells, item in moves],
             (by_appearance[:, None] * items + np.arange(items)).ravel(),

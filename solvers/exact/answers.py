@@ -22,10 +22,6 @@ _OVERSTATED_NOTE = (
 )
 
 
-class OutOfTimeError(Exception):
-    """Stops work on a program once the time limit has passed."""
-
-
 @dataclass(frozen=True)
 class Unfinished:
     """What is known short of the optimum: a ceiling, and perhaps a mechanism that meets every constraint."""

@@ -9,7 +9,6 @@ from mechopt.formulations.auction.design_space import DesignSpace
 from mechopt.solvers.base import Deadline, Design
 from mechopt.solvers.exact.answers import (
     CONFIRMED,
-    OutOfTimeError,
     Unfinished,
     better,
     concluded,
@@ -17,6 +16,7 @@ from mechopt.solvers.exact.answers import (
     truthful_design,
 )
 from mechopt.solvers.exact.certificate import dual_ceiling
+from mechopt.solvers.exact.clock import OutOfTimeError
 from mechopt.solvers.exact.halpern import Halpern
 from mechopt.solvers.exact.highs import FEASIBILITY
 from mechopt.solvers.exact.lazy_rows import LazyRows

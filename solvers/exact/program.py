@@ -1,7 +1,5 @@
 """The optimal mechanism of a finite problem: fold its symmetry, and choose a method for its LP or MIP."""
 
-from functools import cache
-
 import numpy as np
 
 from mechopt.formulations.auction.design_space import DesignSpace, finest_value, lottery_variable_estimate
@@ -11,7 +9,8 @@ from mechopt.formulations.auction.rules import Rules
 from mechopt.formulations.errors import NotApplicableError, TooLargeError
 from mechopt.solvers.base import Deadline, Design
 from mechopt.solvers.exact import first_order
-from mechopt.solvers.exact.answers import OutOfTimeError, Unfinished
+from mechopt.solvers.exact.answers import Unfinished
+from mechopt.solvers.exact.clock import Clock, OutOfTimeError
 from mechopt.solvers.exact.simplex import optimise
 
 MAX_VARIABLES = 1_000_000
@@ -20,12 +19,6 @@ MAX_TABLE_SIZE = 40_000_000
 MAX_TYPES = 50_000
 MAX_SPAN = 1e13
 MAX_MIP_SPAN = 1e11
-
-_GRACE_SHARE = 0.05
-_GRACE_SECONDS = 0.3
-# For each entry of the table. Some steps of building cannot be stopped, so a hopeless one is not begun.
-_SECONDS_TO_LIST = 5e-8
-_SECONDS_TO_FOLD = 2.5e-7
 
 
 def plan(problem: Auction, rules: Rules) -> Symmetry:
@@ -55,21 +48,8 @@ def plan(problem: Auction, rules: Rules) -> Symmetry:
 
 
 def solve_program(problem: Auction, rules: Rules, deadline: Deadline, gap: float | None) -> Design | Unfinished:
-    """The methods stop themselves at the deadline, and have a moment more to check what they then hold."""
-    symmetry = plan(problem, rules)
-    seconds_to_build = symmetry.table_size * (_SECONDS_TO_FOLD if symmetry.item_orders > 1 else _SECONDS_TO_LIST)
-    if seconds_to_build > deadline.left + _GRACE_SECONDS:
-        return Unfinished(np.inf, None)
-    grace = _GRACE_SECONDS + _GRACE_SHARE * deadline.left
-    # It runs from when the deadline is first seen to have passed, since HiGHS can be late with a good answer.
-    cutoff = cache(lambda: Deadline(grace))
-
-    def checkpoint() -> None:
-        if deadline.passed and cutoff().passed:
-            raise OutOfTimeError
-
     try:
-        space = DesignSpace(problem, rules, symmetry, problem.value_scale, checkpoint)
+        space = DesignSpace(problem, rules, plan(problem, rules), problem.value_scale, Clock(deadline))
         if first_order.suits(space):
             return first_order.approach(space, deadline, gap)
         return optimise(space, space.columns(), deadline, gap or 0.0)

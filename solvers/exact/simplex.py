@@ -10,7 +10,6 @@ from mechopt.formulations.errors import SolverError
 from mechopt.formulations.models.blocks import Columns
 from mechopt.solvers.base import Deadline, Design
 from mechopt.solvers.exact.answers import (
-    OutOfTimeError,
     Unfinished,
     better,
     concluded,
@@ -19,12 +18,15 @@ from mechopt.solvers.exact.answers import (
     truthful_design,
 )
 from mechopt.solvers.exact.certificate import dual_ceiling
+from mechopt.solvers.exact.clock import OutOfTimeError
 from mechopt.solvers.exact.disjunction import priced_out
 from mechopt.solvers.exact.highs import FEASIBILITY, Session
 from mechopt.solvers.exact.lazy_rows import LazyRows
 from mechopt.solvers.exact.repair import repair
 from mechopt.solvers.progress import task
 
+# A larger MIP's presolve can overrun a time limit by seconds.
+_MOST_PRESOLVED_IN_TIME = 20_000
 # Unless this much of the time limit is left, stopping overstated budgets may outlast it.
 _SHARE_LEFT_TO_BE_SAFE = 0.9
 
@@ -36,7 +38,9 @@ def optimise(
 
     Given a `bidder`, it is made truthful for that one alone.
     """
-    search = _Search(space, LazyRows(space, bidder), columns, gap)
+    large_mip = space.rules.deterministic and space.column_count > _MOST_PRESOLVED_IN_TIME
+    presolve = not large_mip or deadline.limit() is None
+    search = _Search(space, LazyRows(space, bidder), columns, gap, presolve)
     with suppress(OutOfTimeError):
         search.solve(deadline)
         if search.finished and search.restricted and bidder is None:
@@ -49,11 +53,16 @@ def optimise(
 class _Search:
     """Once the program is `restricted` by rows against overstated budgets, its bounds are no longer ceilings."""
 
-    def __init__(self, space: DesignSpace, lazy: LazyRows, columns: tuple[Columns, ...], gap: float) -> None:
+    def __init__(
+        self, space: DesignSpace, lazy: LazyRows, columns: tuple[Columns, ...], gap: float, presolve: bool
+    ) -> None:
         self.space = space
         self.lazy = lazy
         self.gap = gap
-        self.session = Session(lazy.first_program(columns), gap)
+        program = lazy.first_program(columns)
+        space.checkpoint(ahead=1)
+        self.session = Session(program, gap, presolve=presolve)
+        space.checkpoint(ahead=3)  # HiGHS sets up its method before it looks at the time.
         self.ceiling = np.inf
         self.restricted = False
         self.finished = False

@@ -8,7 +8,7 @@ import pytest
 
 import mechopt as mo
 from mechopt.solvers import base
-from mechopt.solvers.exact import disjunction, first_order, highs, repair
+from mechopt.solvers.exact import clock, disjunction, first_order, highs, repair
 from tests.support import textbook
 from tests.support.problems import alike, grid, uniform
 
@@ -160,16 +160,16 @@ def test_whenever_the_clock_stops_it_the_answer_is_truthful_and_bounded(method, 
     if method == "first order":
         request.getfixturevalue("first_order_always")
     raw = textbook.random_private_budgets(203)
-    clock = count()
+    ticking = count()
     with monkeypatch.context() as patch:
-        patch.setattr(base, "monotonic", lambda: float(next(clock)))
+        patch.setattr(base, "monotonic", lambda: float(next(ticking)))
         design = mo.Exact(time_limit=ticks).design(raw.problem())
     assert textbook.worst_gain(raw, design.mechanism) <= 1e-7
     assert design.ceiling.upper_bound >= textbook.optimum(replace(raw, verified_budgets=True)) * (1 - 1e-7)
 
 
 def test_a_program_that_there_is_no_time_to_build_is_not_begun(monkeypatch):
-    monkeypatch.setattr("mechopt.solvers.exact.program.DesignSpace", None)
-    design = mo.Exact(time_limit=0.1).design(grid(2, 10, 2))
+    monkeypatch.setattr(clock, "monotonic", count(step=100).__next__)
+    design = mo.Exact(time_limit=200).design(grid(2, 2, 2))
     assert design.status == "time_limit"
-    assert design.revenue <= design.ceiling.upper_bound <= 17.5  # The full surplus.
+    assert design.revenue <= 3.125 <= design.ceiling.upper_bound
