@@ -96,7 +96,7 @@ class Finite:
         """The probability of each point and all after it."""
         return np.minimum(np.cumsum(self.probabilities[::-1])[::-1], 1.0)
 
-    @property
+    @cached_property
     def mean(self) -> float:
         """The expected total of a point's entries."""
         return float(self.probabilities @ self.support.reshape(len(self), -1).sum(1))

@@ -10,6 +10,7 @@ import random
 import re
 import time
 import tomllib
+from dataclasses import replace
 from datetime import date
 from itertools import count
 
@@ -202,7 +203,7 @@ def test_bids(fuzz, tmp_path, kind):
     mechanism = mo.load_mechanism(FIXTURES / f"{kind}.safetensors")
 
     def use(path):
-        clearing = run_on_file(mechanism, path, False, 0, None, "utf-8")
+        clearing = run_on_file(mechanism, path, False, 0)
         assert json.dumps(clearing.to_dict(), allow_nan=False)
         assert clearing.to_csv()
 
@@ -225,7 +226,7 @@ def test_sweep_files(fuzz):
     def use(path):
         plan = load_plan(path)
         for case in plan.cases:
-            job = plan.job(case, plan.solvers[0], plan.seeds[0])
+            job = plan.job(replace(case, inputs={}), "exact", plan.seeds[0])
             assert job.from_json(job.to_json()).key == job.key
 
     fuzz("sweep.toml", spoil_toml(SWEEP), use, 150)
