@@ -78,4 +78,5 @@ class AscendingAuction(ReserveAuction):
 
 
 def _affordable_chance(money: Floats, prices: Floats) -> Floats:
-    return np.divide(np.maximum(money, 0.0), prices, out=1.0 * (money >= 0), where=(money < prices) & (prices > 0))
+    short = (money < prices) & (prices > 0)
+    return np.asarray(np.divide(np.maximum(money, 0.0), prices, out=1.0 * (money >= 0), where=short))

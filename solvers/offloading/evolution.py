@@ -140,7 +140,9 @@ class Tournament:
         reached = value(np.zeros(entrant.size))
         swept = min(entrant.size, round(_SWEPT_PARAMETERS * self.effort))
         for axis, direction in enumerate(np.eye(swept, entrant.size)):
-            trials = [value(sign * move * direction) for move in _MOVES for sign in (1, -1) if not self._is_late(deadline)]
+            trials = [
+                value(sign * move * direction) for move in _MOVES for sign in (1, -1) if not self._is_late(deadline)
+            ]
             if self._is_late(deadline):
                 return
             found = np.reshape(trials, (-1, 2))
