@@ -96,4 +96,4 @@ class _Simulation:
         per_shuffle = len(points) // group
         shuffles = self.rng.permuted(np.tile(np.arange(len(points)), (-(-groups // per_shuffle), 1)), axis=1)
         rows = shuffles[:, : per_shuffle * group].reshape(-1, group)[:groups]
-        return points[rows.T.reshape(-1, self.batch)[:slots]]
+        return np.asarray(points[rows.T.reshape(-1, self.batch)[:slots]])

@@ -227,7 +227,7 @@ def compare(
         if name is None:
             started = perf_counter()
             exact = rows.get("exact")
-            ceiling = bounder.beyond(problem, exact and exact.design, turn)
+            ceiling = bounder.beyond(problem, exact.design if exact else None, turn)
             if exact is None and not ceiling.attained and exact_solver.obstacle(problem) is None:
                 ceiling = replace(ceiling, cut_short=True)  # The exact solver applies, but got no time.
             ceiling_seconds = perf_counter() - started + (exact.seconds if exact else 0.0)
