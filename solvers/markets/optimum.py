@@ -71,6 +71,11 @@ class Conic(Timed):
             trade = Trade(quantities, *model.prices(), verdict, _CONIC, bound)
             if not broken_promises(market, trade, accounts(market, trade)):
                 return trade
+        if verdict == "optimal" and not market.buyers.marginals(quantities).any():
+            # No buyer wants anything, so the duals are noise.
+            return replace(
+                at_marginals(market, quantities, verdict, _CONIC, bound), capacity_prices=np.zeros(market.shape[1])
+            )
         return at_marginals(market, quantities, "approximate", _CONIC, bound)
 
 
