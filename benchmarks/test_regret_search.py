@@ -1,41 +1,33 @@
-"""Our search for lies beside the customary one, on the same trained RegretNet and the same profiles.
+"""Our search for misreports beside Adam at equal calls of the network, and beside a dense grid.
 
-The customary search runs Adam from 1,000 random reports for 2,000 steps. Here it may keep the best report that it
-ever sees, and it gets the same single-precision module as ours. Both run on one thread.
+A call is one bidder's report at one profile, with or without its gradient. Adam keeps the best report that it sees,
+and gets the best of several rates and numbers of starts, chosen after the fact. Pass `-s` to see the figures.
 """
 
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
 import torch
 
 import mechopt as mo
+from benchmarks.regret_networks import Perceptron, Transformer, adam, trained, utilities
 from benchmarks.table import Entry
-from mechopt.formulations.auction.sampling import Sampler
-from mechopt.formulations.mechanisms.neural import network_outcome
+from mechopt.solvers.audit import schedule
+from mechopt.solvers.audit.oracle import Oracle
+from mechopt.solvers.audit.ranges import ReportRange
+from mechopt.solvers.audit.search import MisreportSearch
+from mechopt.solvers.audit.situations import Situations
+from mechopt.solvers.audit.tolerance import Tolerance
 
-PROFILES, STARTS, STEPS = 4, 1_000, 2_000
-ENTRY = Entry("Audit", f"2x3 RegretNet, {PROFILES} profiles, one thread")
-
-
-class Network(torch.nn.Module):
-    def __init__(self, trained):
-        super().__init__()
-        arrays = (*trained.layers, trained.centres, trained.spreads)
-        self.arrays = torch.nn.ParameterList(torch.tensor(array, dtype=torch.float32) for array in arrays)
-        self.requires_grad_(False)
-
-    def forward(self, bids):
-        *layers, centres, spreads = self.arrays
-        return network_outcome(torch, layers, centres, spreads, bids, unit_demand=False)
-
-
-@cache
-def setting():
-    problem = mo.Auction(mo.Bidder(mo.uniform(), count=2), items=3)
-    network = Network(mo.RegretNet(effort=0.15).design(problem).mechanism)
-    return problem, network, Sampler(problem).plain(PROFILES, np.random.default_rng(1))
+PROFILES = 48
+NETWORKS = {
+    "2x5 perceptron": lambda: (trained(Perceptron, 2, 5, 800, activation=torch.nn.Tanh), 2, 5),
+    "2x5 transformer": lambda: (trained(Transformer, 2, 5, 400), 2, 5),
+    "1x2 ReLU": lambda: (trained(Perceptron, 1, 2, 800, activation=torch.nn.ReLU), 1, 2),
+    "2x2 ReLU": lambda: (trained(Perceptron, 2, 2, 800, activation=torch.nn.ReLU), 2, 2),
+}
 
 
 @pytest.fixture(autouse=True)
@@ -46,41 +38,75 @@ def one_thread():
     torch.set_num_threads(threads)
 
 
-def ours(problem, network, profiles):
-    return np.array(mo.verify(problem, network, profiles=profiles.values, ceiling=False).regret)
+@cache
+def setting(name):
+    network, bidders, items = NETWORKS[name]()
+    oracle = Oracle(mo.Auction(mo.Bidder(mo.uniform(), count=bidders), items=items), network)
+    return network, oracle, oracle.sampler.plain(PROFILES, np.random.default_rng(2))
 
 
-def customary(problem, network, profiles):
-    values, gains = torch.tensor(profiles.values, dtype=torch.float32), []
-    for bidder in range(2):
-
-        def utility(reports, bidder=bidder):
-            bids = values.repeat(len(reports), 1, 1, 1)
-            bids[:, :, bidder] = reports
-            allocation, payments = network(bids.flatten(0, 1))
-            won = allocation[:, bidder].view(reports.shape)
-            return (won * values[:, bidder]).sum(2) - payments[:, bidder].view(len(reports), -1)
-
-        reports = torch.rand(STARTS, PROFILES, problem.items, generator=torch.Generator().manual_seed(0))
-        optimiser = torch.optim.Adam([reports.requires_grad_()], lr=0.1, maximize=True)
-        best = honest = utility(values[None, :, bidder])[0]
-        for _ in range(STEPS):
-            optimiser.zero_grad()
-            (worth := utility(reports)).sum().backward()
-            optimiser.step()
-            reports.data.clamp_(0, 1)
-            best = torch.maximum(best, worth.detach().amax(0))
-        gains.append(best - honest)
-    return torch.stack(gains, 1).numpy()
+def ours(name, budget=np.inf):
+    """The mean regret after the move that passes `budget` calls for each bidder, and the calls made by then."""
+    _, oracle, profiles = setting(name)
+    rows, bidders = np.indices(profiles.budgets.shape).reshape(2, -1)
+    situations = Situations(oracle, Tolerance.of(oracle.problem, oracle.precision), profiles, rows, bidders)
+    search = MisreportSearch(situations, ReportRange.of_prior(oracle.problem), np.random.default_rng(0))
+    everyone = np.arange(len(situations))
+    situations.truthful_utilities(everyone)
+    for move in (*schedule.opening(search), *schedule.deepening(search)):
+        if situations.calls < budget * len(situations):
+            move(everyone)
+    return search.gains.mean(), -(-situations.calls // len(situations))
 
 
-def test_mechopt(timed):
-    inputs = setting()
-    assert timed(ENTRY, "mechopt", lambda: ours(*inputs), 5).mean() > 0
+def by_adam(name, starts, steps, rate):
+    """The first start is the truth, and the others are random."""
+    network, _, profiles = setting(name)
+    values = torch.tensor(profiles.values, dtype=torch.float32)
+    others = torch.rand(starts - 1, *values.shape, generator=torch.Generator().manual_seed(0))
+    best, _ = adam(network, values, torch.cat([values[None], others]), steps, rate)
+    return float((best - utilities(network, values, values[None])[0]).mean())
 
 
-def test_customary(timed):
-    inputs = setting()
-    assert (
-        ours(*inputs).mean() >= 0.999 * timed(ENTRY, "1,000 ascents of 2,000 steps", lambda: customary(*inputs)).mean()
-    )
+def by_grid(name):
+    """A grid of 201 x 201 reports, and four ever finer ones around each of its eight best points."""
+    network, _, profiles = setting(name)
+    gains = []
+    for values in torch.tensor(profiles.values, dtype=torch.float32)[:, None]:
+
+        def square(points):
+            return torch.cartesian_prod(*[torch.linspace(-1, 1, points)] * 2)[:, None, None]
+
+        reports = (0.5 + square(201) / 2).expand(-1, *values.shape)
+        for radius in (5e-3, 1e-3, 2e-4, 4e-5):
+            best = utilities(network, values, reports).topk(8, dim=0).indices
+            centres = torch.take_along_dim(reports, best[..., None], 0)
+            reports = (centres[:, None] + radius * square(11)).flatten(0, 1).clamp(0, 1)
+        gains.append((utilities(network, values, reports).amax(0) - utilities(network, values, values[None])).relu())
+    return float(torch.cat(gains).mean())
+
+
+@pytest.mark.parametrize("budget", [10, 30, 100, 300, 1000])
+@pytest.mark.parametrize("name", ["2x5 perceptron", "2x5 transformer"])
+def test_more_is_found_than_by_adam(name, budget):
+    found, calls = ours(name, budget)
+    splits = {max(1, calls // steps) for steps in (33, 100)}
+    customary = max(by_adam(name, starts, calls // starts, rate) for starts, rate in product(splits, (0.03, 0.1)))
+    print(f"\n{name}, {calls} calls: {found:.6f}, which is {found / customary:.4f} of Adam's")
+    assert found > customary
+
+
+@pytest.mark.parametrize("name", ["1x2 ReLU", "2x2 ReLU"])
+def test_nearly_all_of_a_known_regret_is_found(name):
+    found, _ = ours(name)
+    truth = by_grid(name)
+    print(f"\n{name}: {found:.7f}, which is {found / truth:.5f} of the grid's {truth:.7f}")
+    assert found >= 0.995 * truth
+
+
+def test_time_beside_adam(timed):
+    name = "2x5 transformer"
+    entry = Entry("Audit", f"{name}, {PROFILES} profiles, one thread")
+    setting(name)
+    customary = timed(entry, "Adam, 10 starts of 100 steps", lambda: by_adam(name, 10, 100, 0.1))
+    assert timed(entry, "mechopt", lambda: ours(name, 300)[0], 3) >= 0.999 * customary

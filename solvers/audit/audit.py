@@ -9,7 +9,7 @@ import numpy as np
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles
 from mechopt.formulations.auction.rules import Incentives, Participation, Rules
-from mechopt.formulations.auction.sampling import Profiles, Sampler
+from mechopt.formulations.auction.sampling import Profiles
 from mechopt.formulations.errors import require_count, require_positive
 from mechopt.solvers.audit.coverage import Coverage
 from mechopt.solvers.audit.exhaustive import OutcomeTable, exhaustible
@@ -207,7 +207,7 @@ class Auditor:
                 searcher.oracle.pacer.profiles_within(deadline.left), np.inf if self.thorough else searcher.calls
             )
             count = int(np.clip(calls / 16, 2, count))
-        return Sampler(problem).even(1 << (int(count) - 1).bit_length(), searcher.rng, tilted=False)[:count]
+        return searcher.oracle.sampler.even(1 << (int(count) - 1).bit_length(), searcher.rng, tilted=False)[:count]
 
     def _by_search(
         self, searcher: Searcher, tally: Tally, inside: ReportRange, profiles: Profiles, deadline: Deadline

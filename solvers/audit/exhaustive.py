@@ -19,8 +19,10 @@ MAX_MISREPORTS = 2_000_000_000
 
 
 def exhaustible(problem: Auction) -> bool:
+    if not listable(problem):
+        return False
     reports = sum(bidder.type_count or 0 for bidder in problem.bidders)
-    return listable(problem) and (problem.profile_count or 0) * reports <= MAX_MISREPORTS
+    return (problem.profile_count or 0) * reports <= MAX_MISREPORTS
 
 
 class OutcomeTable:

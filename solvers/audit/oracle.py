@@ -4,6 +4,8 @@ import inspect
 import sys
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from mechopt.solvers.audit.precision import DOUBLE, coarsest, inner_precision, p
 _BATCH = 8192
 _LARGEST_PROBE = 368
 _GRADIENT_COST = 3
+_TIMED_BIDS = 1 << 17
 
 
 class Oracle:
@@ -54,6 +57,20 @@ class Oracle:
         largest = len(profiles) if isinstance(self._mechanism, Mechanism) else _BATCH
         outcomes = [self._answer(profiles[part]) for part in self.pacer.batches(len(profiles), largest)]
         return outcomes[0] if len(outcomes) == 1 else Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
+
+    @cached_property
+    def sampler(self) -> Sampler:
+        return Sampler(self.problem)
+
+    def answers_within(self, count: int, seconds: float) -> bool:
+        """Whether `count` profiles take at most `seconds`. Small batches look slow, so it times larger ones first."""
+        largest = min(count, _BATCH, _TIMED_BIDS // prod(self.problem.shape))
+        while seconds < np.inf and not (self.pacer.timed_batch and count <= self.pacer.profiles_within(seconds)):
+            size = max(1, min(16 * self.pacer.timed_batch, largest))
+            if size <= self.pacer.timed_batch or size > self.pacer.profiles_within(seconds / 8):
+                return False
+            self(self.sampler.plain(size, np.random.default_rng(0)))
+        return True
 
     def unless_refused(self, profiles: Profiles) -> Outcome | None:
         """The outcome for bids that the mechanism need not take, or None if it raises or has no finite answer."""
@@ -151,7 +168,7 @@ class Oracle:
     def _find_input_kind(self) -> None:
         # A count unlike those of the bidders and items shows exchanged axes.
         count = next(count for count in (3, 5, 7) if count not in self.problem.shape)
-        sample = Sampler(self.problem).plain(count, np.random.default_rng(0))
+        sample = self.sampler.plain(count, np.random.default_rng(0))
         failures = []
         for kind in _input_kinds(self._mechanism):
             self._tensor = kind
@@ -169,7 +186,7 @@ class Oracle:
     def _probe(self, seconds: float) -> None:
         rng = np.random.default_rng(1)
         count = int(np.clip(self.pacer.profiles_within(seconds / 3), 2, _LARGEST_PROBE))
-        sample = Sampler(self.problem).plain(count, rng)
+        sample = self.sampler.plain(count, rng)
         few = sample[: -(-count // 16)]
         first = self(sample)
         # Whole-number bids would survive any rounding.

@@ -21,7 +21,7 @@ class Pacer:
         self._first_batch = _FIRST_BIDS // bids_per_profile
         self.deadline = Deadline(None)
         self.seconds_per_profile = 0.0
-        self._timed_batch = 0
+        self.timed_batch = 0
 
     @contextmanager
     def until(self, deadline: Deadline) -> Iterator[None]:
@@ -39,11 +39,6 @@ class Pacer:
         if self.deadline.passed:
             raise OutOfTimeError
 
-    def require_time_for(self, profiles: int) -> None:
-        """Give up at once on work that cannot finish."""
-        if profiles * self.seconds_per_profile > self.deadline.left:
-            raise OutOfTimeError
-
     def profiles_within(self, seconds: float) -> float:
         return seconds / self.seconds_per_profile if self.seconds_per_profile else float("inf")
 
@@ -54,13 +49,13 @@ class Pacer:
             self.check()
             wanted = min(count - done, largest)
             fitting = self.profiles_within(self.deadline.left / 2 + _OVERRUN_SECONDS) / cost
-            if not self._timed_batch and self.deadline.limit() is not None:
+            if not self.timed_batch and self.deadline.limit() is not None:
                 fitting = self._first_batch
             size = int(max(1, min(wanted, fitting)))
             started = monotonic()
             yield slice(done, done + size)
             # A small batch mostly times the overhead of a call.
-            if size >= self._timed_batch or size < wanted:
+            if size >= self.timed_batch or size < wanted:
                 self.seconds_per_profile = (monotonic() - started) / size / cost
-                self._timed_batch = size
+                self.timed_batch = size
             done += size

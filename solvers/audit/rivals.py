@@ -6,7 +6,6 @@ from math import prod
 import numpy as np
 
 from mechopt.formulations.arrays import Floats, Ints, row_positions
-from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.sampling import Profiles, Sampler
 from mechopt.formulations.errors import InputError
 from mechopt.solvers.audit.situations import Opposition
@@ -16,10 +15,10 @@ _POOLED_BIDS = 1 << 22
 
 
 class Rivals:
-    def __init__(self, problem: Auction, rng: np.random.Generator) -> None:
-        self.problem = problem
+    def __init__(self, sampler: Sampler, rng: np.random.Generator) -> None:
+        self.sampler = sampler
+        self.problem = sampler.problem
         self.rng = rng
-        self.sampler = Sampler(problem)
 
     @property
     def listed(self) -> bool:

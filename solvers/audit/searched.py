@@ -45,7 +45,7 @@ class Searcher:
 
     @property
     def judge(self) -> InterimJudge:
-        return InterimJudge(self.oracle, self.tolerance, Rivals(self.oracle.problem, self.rng))
+        return InterimJudge(self.oracle, self.tolerance, Rivals(self.oracle.sampler, self.rng))
 
     def search(
         self, reports: ReportRange, profiles: Profiles, deadline: Deadline, *, effort: float, all_wanted: bool

@@ -9,9 +9,10 @@ import numpy as np
 from mechopt.formulations.arrays import Floats, chunks
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles, profile_probabilities
-from mechopt.formulations.auction.sampling import Profiles, Sampler
+from mechopt.formulations.auction.sampling import Profiles
 from mechopt.formulations.mechanisms.base import Outcome
 from mechopt.solvers.audit.oracle import Oracle
+from mechopt.solvers.audit.pacing import OutOfTimeError
 from mechopt.solvers.audit.tolerance import Tolerance
 from mechopt.solvers.audit.witness import Fault, Witness, one_case, shortfalls
 from mechopt.solvers.base import Deadline
@@ -95,20 +96,17 @@ class Tally:
             if self._add_listed():
                 return
         self._restart()
-        sampler = Sampler(self.problem)
         count = int(np.clip(_SAMPLED_BIDS // (_REPLICATES * prod(self.problem.shape)), 16, 1 << 15))
         count = 1 << (count - 1).bit_length()
-        if deadline.limit() is not None:
-            # A slow mechanism gets smaller replicates, rather than too few for a standard error.
-            with self.oracle.pacer.until(deadline.share(0.25)):
-                self.oracle(sampler.plain(min(count, 256), np.random.default_rng(0)))
-            while count > 1 and count * _REPLICATES > self.oracle.pacer.profiles_within(2 * deadline.left):
-                count //= 2
+        # A slow mechanism gets smaller replicates, rather than too few for a standard error.
+        if not self.oracle.answers_within(count * _REPLICATES, 2 * deadline.left):
+            fitting = self.oracle.pacer.profiles_within(2 * deadline.left) / _REPLICATES
+            count = 1 << int(np.clip(fitting, 1, count)).bit_length() - 1
         self._sums = []
         for replicate in steps("Estimating revenue", _REPLICATES):
             if replicate < _FEWEST_REPLICATES or not deadline.passed:
                 self._sums.append(np.zeros(2))
-                self.add(sampler.even(count, rng))
+                self.add(self.oracle.sampler.even(count, rng))
 
     def takings(self) -> Takings:
         sums, exact = np.array(self._sums), len(self._sums) == 1
@@ -149,10 +147,15 @@ class Tally:
         self._count = 0
         self._weight = 0.0
 
+    def _require_time_for(self, profiles: int) -> None:
+        """Give up at once on work that cannot finish."""
+        if not self.oracle.answers_within(profiles, self.oracle.pacer.deadline.left):
+            raise OutOfTimeError
+
     def _add_listed(self) -> bool:
         problem, joint = self.problem, self.problem.joint
         if joint is not None and not problem.private_budgets:
-            self.oracle.pacer.require_time_for(len(joint))
+            self._require_time_for(len(joint))
             budgets = np.tile([bidder.lowest_budget for bidder in problem.bidders], (len(joint), 1))
             self.add(Profiles(joint.support, budgets, joint.support[..., :0], joint.probabilities))
             return True
@@ -166,7 +169,8 @@ class Tally:
         """Add a finite problem's profiles, a chunk at a time, unless the mechanism is too slow for that."""
         count = self.problem.profile_count or 0
         self._restart()
-        self.oracle.pacer.require_time_for(count)
+        self._require_time_for(count)
         for part, profiles in all_profiles(self.problem):
             yield part, profiles, self.add(profiles)
-            self.oracle.pacer.require_time_for(count - part.stop)
+            if part.stop < count:
+                self._require_time_for(count - part.stop)
