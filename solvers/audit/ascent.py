@@ -78,7 +78,7 @@ class QuasiNewton:
         turn = np.eye(steps.shape[1]) - scaled[:, :, None] * changes[:, None]
         inverses = turn @ inverses @ turn.swapaxes(1, 2) + scaled[:, :, None] * steps[:, None]
         inverses[higher & ~curved] *= 2.5
-        return inverses
+        return np.asarray(inverses)
 
 
 StepRule = type[Momentum] | type[QuasiNewton]
@@ -93,7 +93,7 @@ def ascend(best: Incumbents, which: Ints, starts: Floats, rule: StepRule, steps:
     points = starts.reshape(low.shape).copy()
     summits = points.copy()
     heights = np.full(len(owners), -np.inf)
-    stepper = (rule if points.shape[1] <= _MOST_NEWTON_AXES else Momentum)(points / widths, first_step, steps)
+    stepper = (rule if starts.shape[2] <= _MOST_NEWTON_AXES else Momentum)(points / widths, first_step, steps)
     rows = np.arange(len(owners))
     # A mechanism need not take the bids between a finite prior's values.
     with suppress(*[InputError] * best.reports.snaps):

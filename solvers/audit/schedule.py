@@ -80,7 +80,7 @@ def densely(search: MisreportSearch) -> list[Move]:
 
 
 def dense_calls(search: MisreportSearch) -> int:
-    return search.axes * _DENSE_SWEEP + _DENSE_PAIRS * (search.axes > 1)
+    return int(search.axes * _DENSE_SWEEP + _DENSE_PAIRS * (search.axes > 1))
 
 
 def spreading(search: MisreportSearch) -> list[Move]:

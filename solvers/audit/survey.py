@@ -93,7 +93,9 @@ class _Block:
         self.bidders, self.shares = _choose_bidders(survey, profiles, sampled)
         rows = np.arange(len(profiles)).repeat(self.bidders.shape[1])
         bidders = self.bidders.ravel()
-        opposition = survey.rivals and survey.rivals.opposition(profiles, rows, bidders, survey.rival_count)
+        opposition = None
+        if survey.rivals is not None:
+            opposition = survey.rivals.opposition(profiles, rows, bidders, survey.rival_count)
         self.situations = Situations(survey.oracle, survey.tolerance, profiles, rows, bidders, opposition)
         self.search = MisreportSearch(self.situations, survey.reports, survey.rng, earlier)
         self.opened = 0
@@ -126,7 +128,7 @@ class _Block:
         )
 
     def _situations_of(self, start: int, stop: int) -> Ints:
-        return np.flatnonzero(self.shares[start:stop]) + start * self.shares.shape[1]
+        return np.asarray(np.flatnonzero(self.shares[start:stop]) + start * self.shares.shape[1])
 
     def _open(self, deadline: Deadline) -> None:
         """Open as many profiles at a time as fit well within what is left, since an unfinished step is lost."""
