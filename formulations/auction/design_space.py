@@ -21,13 +21,21 @@ from mechopt.formulations.offloading.table import tabulated
 from mechopt.formulations.offloading.tasks import station_loads
 
 WIDE_SPAN = 1e3
-"""From this ratio of the highest value to the lowest, one unit of money no longer suits all types."""
+"""From this ratio of the highest value to the smallest stake, one unit of money no longer suits all types."""
 
 
 def finest_value(problem: Auction) -> float:
     """The smallest positive value in a finite problem."""
     finest = [bidder.types.finest_values.min() for bidder in problem.distinct_bidders]
     return float(min(filter(None, finest), default=problem.value_scale))
+
+
+def _smallest_stake(problem: Auction) -> float:
+    """The least positive amount among the values, the budgets, and the range of each item's values."""
+    amounts = [finest_value(problem)]
+    for bidder in problem.distinct_bidders:
+        amounts += [*np.ptp(bidder.types.values, axis=0), *np.unique(bidder.types.budgets)]
+    return float(min(filter(None, amounts)))
 
 
 def infeasibility(program: Program, point: Floats) -> float:
@@ -64,8 +72,8 @@ class DesignSpace:
     ) -> None:
         self.problem, self.rules, self.unit = problem, rules, unit
         self.checkpoint = checkpoint
-        self.finest_value = finest_value(problem)
-        self.wide = problem.value_scale > WIDE_SPAN * self.finest_value
+        self.stake = _smallest_stake(problem)
+        self.wide = problem.value_scale > WIDE_SPAN * self.stake
         self.least_payment = -np.inf if problem.subsidies else 0.0
         self.folding = Folding(problem, symmetry, checkpoint)
         self.values = self.folding.values / unit
@@ -101,7 +109,7 @@ class DesignSpace:
         utilities = Columns("utility", folding.places(folding.leading_cells), *self._utility_range())
         if self.wide:
             best = problem.best_value(self.values[folding.leading_cells])
-            utilities = replace(utilities, sizes=np.maximum(best, self.finest_value / self.unit))
+            utilities = replace(utilities, sizes=np.maximum(best, self.stake / self.unit))
         return shares, utilities, *self._lotteries
 
     def _base_station(self) -> tuple[list[Columns], list[Rows]]:
@@ -204,7 +212,7 @@ class DesignSpace:
         point = point.copy()
         found = point[:shares].clip(0, 1)
         # Even a sliver of the dearest item can be worth more than the cheapest.
-        sliver = 1.0 if self.rules.deterministic else 1e-11 * self.finest_value / self.problem.value_scale
+        sliver = 1.0 if self.rules.deterministic else 1e-11 * self.stake / self.problem.value_scale
         point[:shares] = np.where(np.abs(found - found.round()) < sliver, found.round(), found) + 0.0
         if not self.rules.interim:
             point[shares:] = np.maximum(point[shares:], 0.0)

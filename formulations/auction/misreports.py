@@ -19,7 +19,7 @@ PRECISION = 1e-7
 BUDGET_GRACE = 1e-6
 """A payment that passes a budget by no more than this share of it still counts as affordable."""
 
-_ROUNDING = 4 * np.finfo(float).eps
+_ROUNDING = 8 * np.finfo(float).eps
 
 
 class Gains(NamedTuple):

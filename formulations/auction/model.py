@@ -160,7 +160,7 @@ class Model:
         outcomes = settled(space, self._truthfulness.groups, point, _PRECISION)
         if outcomes is not None:
             refunds = space.rounded_outcomes(point)[1] - outcomes[1]
-            if (refunds <= _MOST_REFUND * np.maximum(space.folding.values.sum(1), space.finest_value)).all():
+            if (refunds <= _MOST_REFUND * np.maximum(space.folding.values.sum(1), space.stake)).all():
                 return space.mechanism(*outcomes)
         raise SolverError(
             "the solution is too rough to be truthful for every type; tighten the solver's tolerances, or use a "
@@ -184,7 +184,7 @@ class Model:
         return Truthfulness(self._space)
 
     def _overstated(self, point: Floats) -> list[Rows]:
-        slack = _PRECISION * self._space.finest_value / self.unit
+        slack = _PRECISION * self._space.stake / self.unit
         return [
             rows for rows in map(self.program.missing, self._truthfulness.overstated_rows(point, slack)) if len(rows)
         ]

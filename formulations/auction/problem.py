@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import prod
+from math import log10, prod
 from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
@@ -240,9 +240,12 @@ class Auction(Problem):
 
 
 def readable_count(count: int) -> str:
-    from decimal import Decimal  # Counts of profiles overflow a float.
-
-    return f"{count:,}" if count < 10**12 else f"{Decimal(count):.1e}"
+    if count < 10**12:
+        return f"{count:,}"
+    # Counts of profiles overflow a float, and can take seconds to write out.
+    exponent, fraction = divmod(log10(count), 1)
+    digits, carry = f"{10**fraction:.1e}".split("e")
+    return f"{digits}e+{int(exponent) + int(carry)}"
 
 
 def _with_marginals(groups: list[Bidder], prior: Finite, items: int) -> list[Bidder]:

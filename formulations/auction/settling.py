@@ -14,6 +14,7 @@ from mechopt.formulations.auction.design_space import DesignSpace
 from mechopt.formulations.auction.misreports import PRECISION, Misreports
 
 _MOST_ROUNDS = 40
+_MOST_STAKES = 50
 
 
 def settled(
@@ -22,23 +23,13 @@ def settled(
     """The allocation and payments by cell, or None if refunds cannot make them truthful and individually rational."""
     allocation, payments = space.rounded_outcomes(point)
     for group in groups:
-        own = precision * group.block.types.finest_values
-        # A large type's gain can be nothing to itself and much beside the revenue, so the finest scale is tried first.
-        for tolerances in (np.minimum(own, precision * space.finest_value), own) if space.wide else (own,):
-            refunded = payments.copy()
-            if _settle(group, allocation, refunded, tolerances):
-                payments = refunded
-                break
-        else:
+        # A large type's gain can be nothing to itself and much beside the revenue.
+        tolerances = precision * np.minimum(group.block.types.finest_values, _MOST_STAKES * space.stake)
+        if space.rules.interim and not _secure_participation(group, allocation, payments, tolerances):
+            return None
+        if not any(_is_truthful_else_refund(group, allocation, payments, tolerances) for _ in range(_MOST_ROUNDS)):
             return None
     return allocation, payments
-
-
-def _settle(group: Misreports, allocation: Floats, payments: Floats, tolerances: Floats) -> bool:
-    """Lower `payments` in place. Says whether no type then gains more than its tolerance."""
-    if group.space.rules.interim and not _secure_participation(group, allocation, payments, tolerances):
-        return False
-    return any(_is_truthful_else_refund(group, allocation, payments, tolerances) for _ in range(_MOST_ROUNDS))
 
 
 def _secure_participation(group: Misreports, allocation: Floats, payments: Floats, tolerances: Floats) -> bool:

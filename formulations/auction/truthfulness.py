@@ -97,7 +97,7 @@ def _best_lies(
             found.amounts[group.always_open(types[:, None], np.arange(group.count))] = 0.0
         best_gains = found.amounts.max(1)
         worst = max(worst, float(best_gains.max()) / unit)
-        least = np.minimum(PRECISION / 2 * group.space.finest_value + found.rounding, tolerance * unit)
+        least = np.minimum(PRECISION / 2 * group.space.stake + found.rounding, tolerance * unit)
         least = np.maximum(least, slack * unit)
         tempted = np.flatnonzero(best_gains > least)
         gains, types = found.amounts[tempted], types[tempted]

@@ -55,7 +55,7 @@ def is_near(space: DesignSpace, design: Design, ceiling: float, gap: float = 0.0
     """Whether the design is within the relative `gap` of a ceiling, and not above it."""
     amount = reached(space, design)
     # An optimum of zero has no scale of its own.
-    error = CONFIRMED * abs(amount) + 1e-12 * space.finest_value
+    error = CONFIRMED * abs(amount) + 1e-12 * space.stake
     return bool(np.isfinite(ceiling) and -error <= ceiling - amount <= max(error, gap * ceiling))
 
 

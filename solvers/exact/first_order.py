@@ -156,7 +156,7 @@ class _Search:
     @property
     def scale(self) -> float:
         """The objective's size, in the program's unit."""
-        return max(min(self.bound, self.ceiling), 1e-12 * self.space.finest_value) / self.space.unit
+        return max(min(self.bound, self.ceiling), 1e-12 * self.space.stake) / self.space.unit
 
     def gap_at(self, point: Floats) -> float:
         return float(self.bound / self.space.unit - self.method.program.objective @ point) / self.scale

@@ -21,6 +21,8 @@ from mechopt.solvers.exact.scaling import Scaling
 from mechopt.solvers.threads import solver_threads
 
 FEASIBILITY = 1e-9
+LARGE_MIP = 20_000
+"""Past this many columns, presolve and the first heuristic can each overrun a time limit by seconds."""
 
 _FINISHED = {
     highspy.HighsModelStatus.kOptimal: True,
@@ -180,7 +182,8 @@ class Session:
         set_options(self._highs, **_OPTIONS, mip_rel_gap=self._gap, mip_max_nodes=self._nodes)
         set_options(self._highs, **({} if self._integer else options))
         if not self._presolve:
-            set_options(self._highs, presolve="off")
+            small = len(scaled.objective) <= LARGE_MIP
+            set_options(self._highs, presolve="off", mip_heuristic_run_feasibility_jump=small)
 
 
 @contextmanager

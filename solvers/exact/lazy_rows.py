@@ -39,7 +39,7 @@ class LazyRows:
         space = self._space
         broken, gain = self._truthfulness.violated_rows(point, tolerance, slack)
         excess = self._limits.violations(point)
-        least = max(slack, min(tolerance, PRECISION / 2 * space.finest_value / space.unit))
+        least = max(slack, min(tolerance, PRECISION / 2 * space.stake / space.unit))
         if (worst := float(excess.max(initial=0.0))) > least:
             broken.append(self._limits.subset(excess > least))
         return _missing(program, broken), max(gain, worst)

@@ -20,13 +20,11 @@ from mechopt.solvers.exact.answers import (
 from mechopt.solvers.exact.certificate import dual_ceiling
 from mechopt.solvers.exact.clock import OutOfTimeError
 from mechopt.solvers.exact.disjunction import priced_out
-from mechopt.solvers.exact.highs import FEASIBILITY, Session
+from mechopt.solvers.exact.highs import FEASIBILITY, LARGE_MIP, Session
 from mechopt.solvers.exact.lazy_rows import LazyRows
 from mechopt.solvers.exact.repair import repair
 from mechopt.solvers.progress import task
 
-# A larger MIP's presolve can overrun a time limit by seconds.
-_MOST_PRESOLVED_IN_TIME = 20_000
 # Unless this much of the time limit is left, stopping overstated budgets may outlast it.
 _SHARE_LEFT_TO_BE_SAFE = 0.9
 
@@ -38,7 +36,7 @@ def optimise(
 
     Given a `bidder`, it is made truthful for that one alone.
     """
-    large_mip = space.rules.deterministic and space.column_count > _MOST_PRESOLVED_IN_TIME
+    large_mip = space.rules.deterministic and space.column_count > LARGE_MIP
     presolve = not large_mip or deadline.limit() is None
     search = _Search(space, LazyRows(space, bidder), columns, gap, presolve)
     with suppress(OutOfTimeError):

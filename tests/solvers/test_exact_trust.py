@@ -173,3 +173,11 @@ def test_a_program_that_there_is_no_time_to_build_is_not_begun(monkeypatch):
     design = mo.Exact(time_limit=200).design(grid(2, 2, 2))
     assert design.status == "time_limit"
     assert design.revenue <= 3.125 <= design.ceiling.upper_bound
+
+
+@pytest.mark.parametrize("rules", [{}, {"ic": "bic"}])
+def test_values_that_differ_in_their_ninth_digit_are_told_apart(rules):
+    prior = [1e9, 1e9 + 1, 1e9 + 3], [0.5, 0.3, 0.2]
+    raw = textbook.Raw([[prior] * 2] * 2, [None] * 2, [0.0, 0.0])
+    solution = solved(raw, rules)
+    assert textbook.worst_gain(raw, solution.mechanism, **rules) * 1e9 < 1e-4
