@@ -26,7 +26,9 @@ _PARTS = {
 def load_digits() -> Dataset:
     """1,797 handwritten digits of 8 x 8 pixels, which ship with scikit-learn. Every fifth is kept for testing."""
     # Importing scikit-learn for its own reader would take longer than a whole run on them.
-    table = np.loadtxt(str(distribution("scikit-learn").locate_file(_DIGITS)), delimiter=",")
+    path = Path(str(distribution("scikit-learn").locate_file(_DIGITS)))
+    with reading(path):
+        table = np.loadtxt(path, delimiter=",")
     images, labels, tested = table[:, :-1].reshape(-1, 8, 8) / 16, table[:, -1], np.arange(len(table)) % 5 == 0
     return Dataset(images[~tested], labels[~tested], images[tested], labels[tested], "digits")
 

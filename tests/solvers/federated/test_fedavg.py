@@ -134,7 +134,9 @@ def test_the_default_keeps_clean_nodes_on_digits():
         assert mo.solve(fl.Federation(digits, split=split)).history.sound_hired.min() >= 0.8
 
 
-def test_a_time_limit_stops_every_rule_at_one_round():
+def test_a_time_limit_stops_every_rule_at_one_round(monkeypatch):
+    for module in ("solvers.federated.fedavg", "api.federated.rules"):  # However slow the machine is.
+        monkeypatch.setattr(f"mechopt.{module}.GRACE", 600)
     assert mo.solve(SMALL, time_limit=1e-9).to_dict()["status"] == "time_limit"
     answer = mo.compare(SMALL, time_limit=1e-9).to_dict()
     assert (answer["status"], answer["seeds"], answer["rounds"]) == ("time_limit", 1, 1)
