@@ -129,7 +129,7 @@ class Scorer:
 
 def _carried_forward(before: Floats, values: Floats | Ints) -> Floats:
     """(1 + rounds, nodes): `before`, and then each node's latest positive value."""
-    table = np.vstack([before, values])
+    table: Floats = np.vstack([before, values], dtype=float)
     if values.all():
         return table
     rounds = np.where(table > 0, np.arange(len(table))[:, None], 0)

@@ -47,7 +47,7 @@ class Owners:
         return np.asarray(np.clip(needs, 0, coverage if self.valuation == "coverage" else None))
 
     def opening_auction(self, coverage: float, pause: Callable[[], None] = lambda: None) -> Auction:
-        """The sale of one cluster to owners who have won nothing yet. `pause` is called between priors, and may raise."""
+        """The sale of one cluster to owners who have won nothing yet. `pause` runs between priors, and may raise."""
 
         def capped(prior: Prior) -> Prior:
             pause()

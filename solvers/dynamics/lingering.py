@@ -22,7 +22,7 @@ _SAME_SHARE, _SAME_LOG = 2e-3, 2e-2
 
 
 class Sequel(NamedTuple):
-    """For each state at rest: the `shares` where its path ends, whether it `left` for them, and if that is `decided`."""
+    """For each state at rest: the `shares` where its path ends, whether it `left` for them, and if `decided`."""
 
     shares: Floats
     left: Bools

@@ -194,7 +194,7 @@ def _decompositions(game: RepeatedGame, found: PayoffSet) -> list[tuple[Profile,
     payoffs = (stage.payoffs.reshape(2, -1).T - origin) / found.error
     gains = np.column_stack([temptation(stage, player).ravel() for player in (0, 1)]) / found.error
     size = max(polygon.max(), 1.0)
-    result = []
+    result: list[tuple[Profile, Floats]] = []
     for vertex in polygon:
         promises = (vertex - (1 - discount) * payoffs) / discount
         shortfalls = ((1 - discount) / discount * gains - promises).max(axis=1)

@@ -130,7 +130,7 @@ def test_the_printed_payoffs_have_six_attractors():
     assert 0.001 * START[2] * game.advantages(START)[2] == close([-0.01467484389, 0.004981266726, 0.009693577163])
     assert game.coverage(Replicator().trace(game, [7]))[0, 0] == close([0.2678184279, 0.3288586809, 0.4033228913])
     assert Replicator().run(game, START).shares[0].argmax(axis=1).tolist() == [2, 0, 1]
-    solution = mo.solve(game)
+    solution = mo.solve(game, "rest-points")
     assert (solution.shares.tolist(), solution.shares_unique) == (np.eye(3).tolist(), False)
     found = solution.rest_points
     assert (len(found.equilibria), found.complete) == (34, False)

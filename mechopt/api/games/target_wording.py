@@ -1,6 +1,7 @@
 """What holds and what fails in a repeated game, in words: one trigger strategy, or the target itself."""
 
 from mechopt.api.games.wording import amounts, profile
+from mechopt.formulations.arrays import Floats
 from mechopt.formulations.games.plane import overhang
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.report.page import amount
@@ -32,10 +33,15 @@ def target_notes(
     if harshest is None or game.target is None or harshest.sufficient_discount == 0:
         return notes
     notes.append(_range(harshest))
-    if harshest.verdict in ("impossible", "needs_mixing") and found and found.converged and len(found.vertices):
-        if overhang(game.stage.at(game.target)[None] / found.error, found.vertices / found.error) <= 1:
-            notes.append("The target's payoffs are in the payoff set, but it takes other play to earn them.")
+    if harshest.verdict in ("impossible", "needs_mixing") and _lists(found, game.stage.at(game.target)):
+        notes.append("The target's payoffs are in the payoff set, but it takes other play to earn them.")
     return notes
+
+
+def _lists(found: PayoffSet | None, payoffs: Floats) -> bool:
+    if found is None or not found.converged or not len(found.vertices):
+        return False
+    return overhang(payoffs[None] / found.error, found.vertices / found.error) <= 1
 
 
 def _trigger_verdict(game: RepeatedGame, trigger: Trigger) -> str:
