@@ -257,7 +257,9 @@ class Auditor:
             unfinished = False
         if reports is None:
             return replace(audit, coverage=replace(audit.coverage, unfinished=audit.coverage.unfinished or unfinished))
-        found = searcher.search(reports, profiles, deadline, effort=_OUTSIDE_EFFORT, all_wanted=False)
+        # The opening moves are enough where a declared misreport is already known to gain.
+        effort = 0 if self.thorough and audit.exhaustive and audit.regret.witness else _OUTSIDE_EFFORT
+        found = searcher.search(reports, profiles, deadline, effort=effort, all_wanted=False)
         bids = reports.knots[:, : oracle.problem.items]
         coverage = replace(
             audit.coverage,
