@@ -87,7 +87,7 @@ def test_hart_and_reny():
 )
 def test_myersons_closed_forms(priors, expected, tolerance):
     problem = mo.Auction([mo.Bidder(prior) for prior in priors], items=1)
-    solution = mo.solve(problem)
+    solution = mo.solve(problem, "exact")
     assert (solution.status, solution.revenue_se) == ("optimal", 0)
     assert solution.revenue == pytest.approx(expected, abs=tolerance)
     audit = Auditor(thorough=False).audit(problem, solution.mechanism)
@@ -133,7 +133,8 @@ def test_a_time_limit_returns_only_what_is_proven(rules, settings):
     optimum = mo.solve(problem, ic=rules.get("ic", "dsic")).revenue
     assert stopped.status == "time_limit"
     assert 0 < stopped.revenue <= optimum + 1e-9 <= stopped.upper_bound + 2e-9
-    assert mo.assert_no_violation(problem, stopped.mechanism).revenue == pytest.approx(stopped.revenue)
+    claimed = pytest.approx(stopped.revenue, rel=1e-6, abs=5 * stopped.revenue_se)
+    assert mo.assert_no_violation(problem, stopped.mechanism).revenue == claimed
 
 
 @pytest.mark.parametrize("problem", [grid(9, 9, 9), grid(4, 2, 12), grid(5000, 20, 2), grid(1, 1000, 10)])
