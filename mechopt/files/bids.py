@@ -143,6 +143,8 @@ def _seating(table: Table, bidders: int, auction_column: str, bidder_column: str
     if table.find(auction_column):
         auction, auctions = _labelled(table, auction_column)
     else:
+        if not table.find(bidder_column):
+            _require_no_empty_seats(table, bidders)
         auction = np.arange(len(table)) // bidders
         auctions = (np.arange(auction[-1] + 1) + 1).astype(object)
     sizes = np.bincount(auction)
@@ -165,6 +167,15 @@ def _seating(table: Table, bidders: int, auction_column: str, bidder_column: str
     if len(names) == bidders:  # The same bidders throughout keep their seats, in whatever order rows come.
         rows = by_seat
     return rows, auctions, names[bidder[rows]]
+
+
+def _require_no_empty_seats(table: Table, bidders: int) -> None:
+    """Without labels, empty rows may be bidders who made no bids, and leaving them out would mix the auctions."""
+    gaps = np.diff(table.grid.rows) - 1
+    within = (gaps > 0) & (np.arange(1, len(table)) % bidders > 0)
+    if within.any() and gaps.sum() % bidders == 0:
+        row = table.grid.rows[within.argmax()] + 1
+        raise InputError(f"{table.path}: row {row} is empty, within an auction; delete it, or write 0 for no bid")
 
 
 def _labelled(table: Table, column: str) -> tuple[Ints, Cells]:

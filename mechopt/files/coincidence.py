@@ -32,6 +32,7 @@ class _Precision(NamedTuple):
     finer: Bools  # The suspect alone has more decimals, as a mean would.
     own_rounding: Floats
     data_rounding: float
+    data_unit: float
 
 
 class _Evidence(NamedTuple):
@@ -85,7 +86,13 @@ def _column_chances(column: Floats, data: Floats, suspects: Suspects) -> Floats:
     inner = data[1:-1] if len(data) > 4 else data  # The first and last are suspects too.
     sample = np.sort(inner[:: len(inner) // 1000 + 1])
     evidence = _Evidence(column, data, suspects, sample, sums, counts, _precision(column[suspects.rows], sample))
-    return np.array([_as_total(evidence), _as_mean(evidence), _as_statistic(evidence)])
+    chances = np.array([_as_total(evidence), _as_mean(evidence), _as_statistic(evidence)])
+    # A figure with more decimals than any datum was worked out, perhaps with weights from a column that is not read.
+    own = column[suspects.rows]
+    computed = suspects.outside & (evidence.precision.unit < evidence.precision.data_unit / 10) & (len(data) > 2)
+    computed &= (data.min() < own) & (own < data.max())
+    chances[:2, 0, computed] = chances[:2, 0, computed].clip(max=_WEAK)
+    return chances
 
 
 def _as_total(evidence: _Evidence) -> Floats:
@@ -99,7 +106,11 @@ def _as_total(evidence: _Evidence) -> Floats:
     chance = np.fmin(np.maximum(precision.step, 2 * miss) / np.abs(sums) / (counts - 1), 1)
     if len(data) == 3 and np.isclose(data[1], data.mean()):  # 1, 2, 3 is a count, in however many columns.
         chance = np.where(marked, chance, 1)
-    return np.where((miss <= np.maximum(rounding, slack)) & (counts > 0), chance, np.inf)
+    chance = np.where((miss <= np.maximum(rounding, slack)) & (counts > 0), chance, np.inf)
+    # A marked row that dwarfs all the data may total rows that were filtered out since.
+    dwarfs = marked & (counts[0] > 2) & (own > max(np.abs(data).sum(), 3 * np.abs(data).max())) & (sums[0] > 0)
+    chance[0, dwarfs] = chance[0, dwarfs].clip(max=_WEAK)
+    return chance
 
 
 def _as_mean(evidence: _Evidence) -> Floats:
@@ -124,10 +135,24 @@ def _as_statistic(evidence: _Evidence) -> Floats:
     outside = evidence.suspects.outside
     chance = np.full(evidence.sums.shape, np.inf)
     if len(data) > 1 and outside.any():
-        statistics = np.array([np.median(data), data.min(), data.max(), data.std(), data.std(ddof=1), len(data)])
-        misses = np.abs(evidence.column[evidence.suspects.rows] - statistics[:, None])
+        misses = np.abs(evidence.column[evidence.suspects.rows] - _statistics(data)[:, None])
         chance[0, (misses <= evidence.precision.unit / 2).any(0) & outside] = _WEAK
     return chance
+
+
+def _statistics(data: Floats) -> Floats:
+    return np.array([np.median(data), data.min(), data.max(), data.std(), data.std(ddof=1), len(data)])
+
+
+def summarise_exactly(figures: Floats, data: Floats, addends: int) -> bool:
+    """Whether one of the `figures` is the very sum of `addends` or more positive data, and all are their statistics."""
+    with np.errstate(all="ignore"):
+        is_sum = np.isclose(figures, np.nansum(data), rtol=_NOISE, atol=0)
+        if not is_sum.any() or (data > 0).sum() < addends or (data < 0).any():
+            return False
+        data = data[np.isfinite(data)]
+        misses = np.abs(figures - np.append(_statistics(data), data.mean())[:, None]).min(0)
+        return bool((is_sum | np.isnan(figures) | (misses <= _last_digit(figures) / 2)).all())
 
 
 def _precision(own: Floats, sample: Floats) -> _Precision:
@@ -141,6 +166,7 @@ def _precision(own: Floats, sample: Floats) -> _Precision:
         finer=own_unit < data_unit,
         own_rounding=np.where(own_unit > data_unit, np.minimum(own_unit / 2, 0.01 * np.abs(own)), 0),
         data_rounding=data_unit if data_unit < 1 else 0.0,
+        data_unit=data_unit,
     )
 
 

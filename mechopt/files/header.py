@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import pairwise
 
-from mechopt.files.numerals import is_number
+from mechopt.files.numerals import is_blank, is_number
 from mechopt.formulations.errors import InputError, suggestion
 from mechopt.formulations.words import counted
 
@@ -72,10 +72,18 @@ class HeaderSearch:
             names_columns = len(own) < self.width or labelled[position] or counts_up(own)
             above_header = labelled[below] or (counts_up(its) and count_filled(rows[position]) < self.width)
             if len(its) >= self.width and names_columns and (labelled[position] or not above_header):
-                return position
+                # Rows of data with gaps may lie between the header and the first full row.
+                above = (earlier for earlier in reversed(filled) if earlier <= position)
+                return next((row for row in above if labelled[row] or self._heads(rows[row], rows[below])), position)
             if count_filled(rows[position]) == len(own) >= self.width:
                 break
         return None
+
+    def _heads(self, row: list[str], data: list[str]) -> bool:
+        """Whether a row names or numbers enough of the columns in which `data` has numbers."""
+        cells = [cell for cell, below in zip(row, data, strict=False) if is_number(below) and not is_blank(cell)]
+        numbers = list(filter(is_number, cells))
+        return len(cells) >= self.width and (counts_up(numbers) or len(cells) - len(numbers) >= self.width)
 
     def _likeness(self, row: list[str]) -> tuple[int, int, int]:
         wanted = set(map(column_key, self.columns))

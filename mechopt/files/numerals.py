@@ -15,7 +15,6 @@ _GROUPING = f"{_SPACES}'\u2019"
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|ZAR|KRW|SGD|HKD"
 _CURRENCY = rf"(?:[A-Z]{{0,2}}[$€£¥₹₩₽₺₪₫฿]|{_CODES}|kr|zł|Kč)"
 _FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789.,+-"}  # As East Asian keyboards type them.
-_PLAIN = re.compile(r"[-0-9.,\nna]*")
 
 
 @cache
@@ -31,8 +30,8 @@ def _misspelt(mark: str) -> re.Pattern[str]:
 
 @cache
 def _simple(mark: str) -> re.Pattern[str]:
-    """Matches lines that are all plain digits with this decimal mark, far sooner than each can be checked."""
-    number = rf"-?\d++(?:[{mark}]\d*+)?+"
+    """Matches lines that are all empty or plain digits with this decimal mark, far sooner than each can be checked."""
+    number = rf"(?:-?\d++(?:[{mark}]\d*+)?+)?+"
     return re.compile(rf"{number}(?:\n{number})*+", re.ASCII)
 
 
@@ -67,13 +66,25 @@ def may_have_decimal_comma(cells: list[str], comma_separated: bool) -> bool:
     return not comma_separated or bool(whole and (re.search(r"\.\d\d0", text) or re.search(r"\d{3}", whole)))
 
 
+def are_plain(cells: list[str], mark: str = ".") -> bool:
+    """Whether each cell is empty or spelt as a program would, so that there is nothing to tidy or to interpret."""
+    return _simple(mark).fullmatch(_lines(cells)) is not None
+
+
+def read_plain(cells: list[str]) -> Floats:
+    return np.fromiter(map(float, [cell or "nan" for cell in cells]), float, len(cells))
+
+
 def read_as(cells: list[str], mark: str) -> Floats:
     """The numbers if `mark` is the decimal mark, and NaN where that is no valid spelling."""
-    text = "\n".join(cells)  # One regular expression then checks them all.
-    if text.count("\n") >= len(cells):
-        text = "\n".join(cell.replace("\n", "?") for cell in cells)
-    if not _simple(mark).fullmatch(text):
-        text = _misspelt(mark).sub("nan", text.translate(_FULL_WIDTH))
-    if not _PLAIN.fullmatch(text):
+    text = _lines(cells)
+    if not are_plain(cells, mark):
+        text = _misspelt(mark).sub("", text.translate(_FULL_WIDTH))
         text = re.sub(rf"{_CURRENCY}|[{_GROUPING})]", "", text).replace("(", "-").replace("\u2212", "-")
-    return np.fromstring(text.replace(_other(mark), "").replace(",", "."), sep="\n")
+    return read_plain(text.replace(_other(mark), "").replace(",", ".").split("\n"))
+
+
+def _lines(cells: list[str]) -> str:
+    """A line for each cell, so that one regular expression checks them all."""
+    text = "\n".join(cells)
+    return text if text.count("\n") < len(cells) else "\n".join(cell.replace("\n", "?") for cell in cells)

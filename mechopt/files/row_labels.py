@@ -22,13 +22,15 @@ class Label(IntEnum):
 
 
 _WORDS = {
-    Label.STATISTIC: r"^(m[eé]dian[ae]?|min(imum)?|max(imum)?|std|std?[. ]*dev|standard deviation|count)(?=$|:| \()",
+    Label.STATISTIC: r"^(m[eé]dian[ae]?|min(imum)?|max(imum)?|highest|lowest|std|std?[. ]*dev|standard deviation|count)"
+    r"(\.? (bid|price|value|amount|offer)s?)?(?=\.?$|:| \()",
     Label.MEAN: "means?|averages?|avg|mittel(wert)?|durchschnitt|moyenne|m[eé]dia|promedio|gemiddelde?|medel(värde)?|"
     "gennemsnit|gjennomsnitt|keskiarvo|średnia|průměr|átlag|ortalama|среднее|平均值?|평균|ø",
     Label.TOTAL: "(sub|grand)?tota(l[esit]?|les|ux|al|is)|tot|ttl|sum(s|m[ae])?|som(me|ma|a)?|suma|all|overall|"
     "\u03c3|∑|(gesamt|zwischen|end)(summe|betrag|ergebnis)|(ins)?gesamt|ergebnis|eindtotaal|i alt|"
     "yhteensä|razem|ogółem|celkem|összesen|toplam|jumlah|итого?|всего|сумма|σύνολο|[合总總総小][计計]|합계|총계|소계|المجموع|कुल",
-    Label.SURE_TOTAL: r"grand[ _]total|(sub|sous)[- ]?totals?|totals? *(?=:$|\((eur|usd|gbp|chf|[$€£])\)$)",
+    Label.SURE_TOTAL: r"grand[ _]total|(sub|sous)[- ]?totals?|^weighted (average|avg|mean)|"
+    r"totals? *(?=:$|\((in )?[km]?(eur|usd|gbp|chf|[$€£]|wh?)\)$)",
 }
 _PATTERNS = {label: re.compile(rf"(?<![^\W_])(?:{words})(?![^\W_])") for label, words in _WORDS.items()}
 _ANY_WORD = re.compile(rf"(?<![^\W_])(?:{'|'.join(_WORDS.values())})(?![^\W_])")

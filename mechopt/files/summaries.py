@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mechopt.files.coincidence import SCOPES, Suspects, chances_of
+from mechopt.files.coincidence import SCOPES, Suspects, chances_of, summarise_exactly
 from mechopt.files.row_labels import Label, Labels
-from mechopt.formulations.arrays import Bools, Floats
+from mechopt.formulations.arrays import Bools, Floats, Ints
 
 # The most that the chance of a coincidence may be, for a row to count as a summary.
 _AMONG_DATA = {Label.MISSING: 1e-3, Label.STATISTIC: 0.0, Label.MEAN: 1e-3, Label.TOTAL: 0.05}
@@ -23,6 +23,7 @@ _UNLABELLED_MEAN = 0.05  # Any ordinary number lies near the mean, so a gap besi
 _NAMED_AS_DATA = 1e-6
 
 _TRIED_FIRST = 5000
+_BLOCK = 4  # The most rows of unlabelled figures, such as a sum and a mean, that are sought at either end.
 
 
 class Summaries(NamedTuple):
@@ -48,7 +49,21 @@ def find_summaries(columns: Sequence[Floats], labels: Labels, bare: bool) -> Sum
             found[tried] = _judge(columns, suspects, labels[tried], bare)
             if len(tried) == len(rows) or not found.any():
                 break
+    if not found.any():
+        found[_exact_block(columns, np.flatnonzero(with_numbers), addends=3 if bare else 4)] = True
     return Summaries(found, marked & (labels == Label.SURE_TOTAL) & ~found)
+
+
+def _exact_block(columns: Sequence[Floats], rows: Ints, addends: int) -> Ints:
+    """The few rows at either end that, whatever their labels, hold the sum of the rest in each column they fill."""
+    numbers = [column[rows] for column in columns]
+    for size in range(1, min(_BLOCK, len(rows) - addends) + 1):
+        for block, rest in ((slice(-size, None), slice(-size)), (slice(size), slice(size, None))):
+            filled = [column for column in numbers if np.isfinite(column[block]).any()]
+            # Each further row is another try at a coincidence, so it takes one more addend.
+            if all(summarise_exactly(column[block], column[rest], addends + (size > 1)) for column in filled):
+                return rows[block]
+    return rows[:0]
 
 
 def _judge(columns: Sequence[Floats], suspects: Suspects, labels: Labels, bare: bool) -> Bools:
@@ -56,7 +71,9 @@ def _judge(columns: Sequence[Floats], suspects: Suspects, labels: Labels, bare: 
     as_either = np.minimum(as_total, np.where(as_mean < _UNLABELLED_MEAN, as_mean, np.inf))
     unaided = (as_total < _UNAIDED_TOTAL) | (as_mean < _UNAIDED_MEAN)
     found: Bools = (labels == Label.ORDINARY) & (unaided if bare else as_either < _NAMED_AS_DATA)
-    chances = {Label.MISSING: as_either, Label.STATISTIC: as_statistic, Label.MEAN: as_mean, Label.TOTAL: as_total}
+    # A row of totals holds the mean of a column that it makes no sense to add up, such as prices.
+    in_totals = np.where(suspects.outside & (as_mean < _UNAIDED_MEAN), as_either, as_total)
+    chances = {Label.MISSING: as_either, Label.STATISTIC: as_statistic, Label.MEAN: as_mean, Label.TOTAL: in_totals}
     for label, every_chance in chances.items():
         alike = np.minimum(labels, Label.TOTAL) == label
         chance = every_chance[alike]

@@ -89,7 +89,7 @@ class Table:
         old = self._column(name)
         cell = re.compile(pattern, re.IGNORECASE)
         blanked = [cell.fullmatch(text) is not None for batch in old.batches() for text in batch]
-        new = replace(old, texts=np.where(blanked, "", old.texts))
+        new = replace(old, texts=np.where(blanked, "", old.texts), plain=None) if any(blanked) else old
         return replace(self, grid=self.grid._replace(columns=[new if c is old else c for c in self.grid.columns]))
 
     def matches(self, name: str, wanted: Any) -> Bools:
@@ -137,9 +137,7 @@ class Table:
         require_none(np.isinf(numbers), "is infinite")
         if not signed:
             require_none(numbers < 0, "is negative")
-        signs = sorted(
-            {sign for column in columns for batch in column.batches() for sign in numerals.currencies(batch)}
-        )
+        signs = sorted({sign for column in columns for batch in column.spelt() for sign in numerals.currencies(batch)})
         if len(signs) > 1:
             raise InputError(f"{self.path}: the amounts are in {' and '.join(signs)}; convert them to one currency")
         return numbers.T
@@ -160,7 +158,7 @@ class Table:
         """The decimal marks that fit the most cells."""
         if self.decimal:
             return [self.decimal]
-        batches = (batch for column in columns for batch in column.batches())
+        batches = (batch for column in columns for batch in column.spelt())
         if not any(numerals.may_have_decimal_comma(batch, self.grid.comma_separated) for batch in batches):
             return ["."]
         unread = {
@@ -186,7 +184,9 @@ class Table:
         row = int(grid.rows[first])
         what = f"is labelled {grid.label_texts[row]!r} and" if row in grid.label_texts else f"({cells})"
         cause = "holds a total, mean or other summary of other rows" if found[first] else "does not add up"
-        more = f", like {counted(int(suspect.sum()) - 1, 'other row')}" if suspect.sum() > 1 else ""
+        others = grid.rows[suspect][1:]
+        listed = ", ".join(map(str, others[:10])) + ", ..." * (len(others) > 10)
+        more = f", like {counted(len(others), 'other row')} ({listed})" if len(others) else ""
         raise InputError(
             f"row {row} {what} {cause}{more}; delete such rows or set "
             'summaries = "skip", or if they are data set summaries = "data" (or --summaries)'

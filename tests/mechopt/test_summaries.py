@@ -7,6 +7,7 @@ from mechopt.files import summaries
 from mechopt.files.tables import read_table
 
 THREE = "who,bid|a,950|b,1200|c,2500"
+FOUR = "who,bid|a,13|b,27|c,41|d,35"
 LOTS = "lot,who,bid|1,a,10|1,b,25|1,{0},35|2,a,12|2,{0},12|3,b,7|3,c,31|3,a,4|3,{0},42"
 
 
@@ -44,6 +45,18 @@ def read(tmp_path):
         ("who,bid|a,951.17|b,1203.4|c,2500.99|d,87.12|Kokku,4742.68", [6]),
         ("state,bid|average,10|good,12|average,7|poor,4|Total,33", [6]),
         ("who,bid|Total,10|Shell,12|Total,7|BP,4|Eni,18|Total,51", [7]),
+        ("bid|10|20|30|60", [5]),
+        ("bid|3|1|4|2|10", [6]),
+        ("bid|13|27|41|35|116|29", [6, 7]),
+        ("bid|29|116|13|27|41|35", [2, 3]),
+        ("bid|13|27|41|35||29", [7]),
+        *((f"{FOUR}|{label},116", [6]) for label in ("Ukupno", "4 bidders", "-", "NA")),
+        (f"{FOUR}|Total,900", [6]),
+        (f"{FOUR}||Prices as of May 3, 2024", [7]),
+        (f"{FOUR}|Highest,41|Lowest,13", [6, 7]),
+        (f"{FOUR}|Average bid,29|Max. bid,41", [6, 7]),
+        ("who,size,bid|a,10,13|b,30,27|c,5,41|Total,45,25.44", [5]),
+        ("who,size,bid|a,10,13.11|b,30,25.52|c,5,41.93|Total,45,26.85", [5]),
         (LOTS.format("Total"), [4, 6, 10]),
         (LOTS.format("") + "|,,89", [4, 6, 10, 11]),
         (LOTS.format("Subtotal") + "|,Grand total,89", [4, 6, 10, 11]),
@@ -69,10 +82,12 @@ def test_a_summary_is_refused_by_its_row_or_skipped_on_request(read, text, rows)
         (f"{THREE}|Max,2600", ["bid"]),
         (f"{THREE}|,1800", ["bid"]),
         (f"{THREE}|d,4650", ["bid"]),
+        (f"{FOUR}||e,52", ["bid"]),
+        ("side,size,bid|buy,10,5|buy,20,7|buy,30,9|buy,40,6|sell,100,4", ["size", "bid"]),
         ("who,size,bid|Shell,10,41|BP,20,45|Total,30,52", ["size", "bid"]),
         ("who,bid|a,5|b,5|c,5|,5", ["bid"]),
         ("bid,remark|1,late|2,|4,|7,", ["bid"]),
-        *((f"bid|{cells}", ["bid"]) for cells in ("1|2|3", "3|2|1", "10|20|30|60", "1|3|2", "5|5|10", "0|0|0")),
+        *((f"bid|{cells}", ["bid"]) for cells in ("1|2|3", "3|2|1", "1|2|4|8", "1|3|2", "5|5|10", "0|0|0")),
         ("bid" + "|2|1|3" * 500, ["bid"]),
         ("a,b,c,d|1,2,3,4|2,4,6,8|3,6,9,12", list("abcd")),
         ("lot,who,bid|1,a,0.5|1,b,0.52|2,c,3.5|2,d,0.4|2,e,0.3|2,,1", ["lot", "bid"]),
@@ -80,7 +95,7 @@ def test_a_summary_is_refused_by_its_row_or_skipped_on_request(read, text, rows)
     ],
 )
 def test_data_that_resemble_a_summary_are_read(read, text, columns):
-    assert len(read(text, columns)) == text.count("|")
+    assert len(read(text, columns)) == text.replace("||", "|").count("|")
 
 
 def test_a_sure_total_that_does_not_add_up_is_queried(read):

@@ -262,3 +262,19 @@ def test_many_short_rows_do_not_upset_the_cells_after_them(table):
     """The parser of pandas before 3.1 runs out of room as it pads them."""
     sheet = table("bid,note" + ",x" * 500 + "\n" + "1\n" * 400 + "2," + "y" * 100_000 + "\n")
     assert sheet.text("note")[-1] == "y" * 100_000
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b|3,|,4|5,6|7,8", "the cell is empty"),
+        ("a,b|3,n/a|5,6|7,8", "row 2, column 'b'"),
+        ("Sale||a,b|-,-|-,4|5,6|7,8", "row 4, column 'a'"),
+        ("bidder,a,b|x,,4|y,1,|x,5,6|y,7,8", "row 2, column 'a'"),
+        ("a,b|3,4|,|5,6|,|7,8|1,2", "row 3 is empty, within an auction"),
+    ],
+)
+def test_a_row_with_bids_missing_is_not_passed_over(tmp_path, text, cause):
+    (tmp_path / "bids.csv").write_text(text.replace("|", "\n"))
+    with pytest.raises(mo.InputError, match=cause):
+        read_bids(tmp_path / "bids.csv", 2, 2)

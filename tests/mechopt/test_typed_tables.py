@@ -159,3 +159,14 @@ def test_a_damaged_file_or_a_missing_library_is_named(tmp_path, monkeypatch, nam
     monkeypatch.setattr(typed_tables, "find_spec", lambda _: None)
     with pytest.raises(mo.InputError, match=rf"pip install 'mechopt\[{extra}\]'"):
         bids(tmp_path / name)
+
+
+def test_a_stored_number_does_not_settle_the_decimal_mark_of_text(tmp_path):
+    pd.DataFrame({"bid": [950.5, "1.200", 2500]}).to_excel(tmp_path / "bids.xlsx", index=False)
+    with pytest.raises(mo.InputError, match=r"row 3.*ambiguous"):
+        read_table(tmp_path / "bids.xlsx", ["bid"]).numbers(["bid"])
+    assert read_table(tmp_path / "bids.xlsx", ["bid"], decimal=",").numbers(["bid"]).ravel().tolist() == [
+        950.5,
+        1200,
+        2500,
+    ]
