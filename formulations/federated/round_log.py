@@ -15,11 +15,12 @@ from mechopt.formulations.problem import Problem
 
 MAX_ENTRIES = 10_000_000
 MAX_ROUNDS = 100_000
+MAX_LOGGED_NODES = 1_000_000
 
 
 def require_loggable(rounds: int, nodes: int) -> None:
-    if rounds > MAX_ROUNDS or rounds * nodes > MAX_ENTRIES:
-        limits = f"{MAX_ROUNDS:,} rounds and {MAX_ENTRIES:,} pairs of round and node"
+    if rounds > MAX_ROUNDS or nodes > MAX_LOGGED_NODES or rounds * nodes > MAX_ENTRIES:
+        limits = f"{MAX_ROUNDS:,} rounds, {MAX_LOGGED_NODES:,} nodes and {MAX_ENTRIES:,} pairs of round and node"
         raise TooLargeError(f"there are {rounds:,} rounds and {nodes:,} nodes; the limits are {limits}")
 
 

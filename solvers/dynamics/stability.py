@@ -15,6 +15,8 @@ Stability = Literal["stable", "neutral", "saddle", "unstable"]
 MAX_DIMENSION = 3_000
 TOLERANCE = 1e-8
 
+# Each test is an SVD. Once so many eigenvalues are clear of the imaginary axis, those farther off are taken to be.
+_MOST_CLEARED = 8
 _STEP = 2.0**-10
 _STENCIL, _WEIGHTS = np.array([-2.0, -1.0, 1.0, 2.0]), np.array([1.0, -8.0, 8.0, -1.0]) / 12
 
@@ -100,11 +102,15 @@ def _eigenvalues(jacobians: Floats, errors: Floats) -> NDArray[np.complex128]:
     with np.errstate(over="ignore", invalid="ignore"):
         bounds = jacobians.shape[1] * np.linalg.norm(left_vectors * errors[:, None], axis=2)
     doubtful = ~(np.abs(values.real) > bounds) | (np.linalg.cond(vectors) > 1e12)[:, None]
-    for point, index in np.argwhere(doubtful & (np.abs(values.real) > errors.min(axis=1, keepdims=True))):
-        value = values[point, index]
-        for nearer in (0j, 1j * value.imag):
-            if _joined(jacobians[point], errors[point], value, nearer):
-                values[point, index] = nearer
+    doubtful &= np.abs(values.real) > errors.min(axis=1, keepdims=True)
+    for point in np.flatnonzero(doubtful.any(axis=1)):
+        cleared = 0
+        for index in sorted(np.flatnonzero(doubtful[point]), key=np.abs(values[point].real).__getitem__):
+            value = values[point, index]
+            joined = (to for to in (0j, 1j * value.imag) if _joined(jacobians[point], errors[point], value, to))
+            values[point, index] = next(joined, value)
+            cleared += values[point, index] == value
+            if cleared == _MOST_CLEARED:
                 break
     return values
 

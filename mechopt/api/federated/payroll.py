@@ -9,7 +9,7 @@ import numpy as np
 
 from mechopt.api.choice import Solvers
 from mechopt.api.federated.comparison import ExactComparison
-from mechopt.formulations.arrays import chunks
+from mechopt.formulations.arrays import Ints, chunks
 from mechopt.formulations.federated.round_log import RoundLog
 from mechopt.formulations.federated.scores import OUTCOMES, Scorer, Scores
 from mechopt.formulations.federated.scoring import Scoring
@@ -50,14 +50,14 @@ class Payroll(Result):
         figures = {"mean_hired": float(hired.mean()), "last_hired": int(hired[-1])}
         return {"status": self.status, **figures, "total_pay": float(self.scores.pay.sum()), "seconds": self.seconds}
 
-    def _nodes(self) -> list[dict[str, Any]]:
+    def _nodes(self, chosen: Ints | slice = slice(None)) -> list[dict[str, Any]]:
         scores = self.scores
         columns = {
-            "node": self.log.nodes,
-            "rounds_hired": scores.hired.sum(0).tolist(),
-            "pay": scores.pay.sum(0).tolist(),
-            **{name: getattr(scores, name)[-1].tolist() for name in ("quality", "reputation", "metric")},
-            "outcome": [OUTCOMES[code] for code in scores.codes[-1]],
+            "node": np.array(self.log.nodes, dtype=object)[chosen],
+            "rounds_hired": scores.hired[:, chosen].sum(0).tolist(),
+            "pay": scores.pay[:, chosen].sum(0).tolist(),
+            **{name: getattr(scores, name)[-1, chosen].tolist() for name in ("quality", "reputation", "metric")},
+            "outcome": [OUTCOMES[code] for code in scores.codes[-1, chosen]],
         }
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
@@ -110,21 +110,22 @@ class Payroll(Result):
         return notes
 
     def page(self) -> Page:
-        nodes, totals = self._nodes(), self.totals()
+        totals = self.totals()
+        shown: Ints = np.arange(len(self.log.nodes))
         notes = [
             "Figures are exact. Scores are those after the last round: a node needs positive quality to be hired, "
             "and its metric sets its bonus.",
             *self._notes(),
         ]
-        if len(nodes) > 2 * _SHOWN_AT_EACH_END:
-            ranked = sorted(nodes, key=lambda node: -node["quality"])
-            nodes = ranked[:_SHOWN_AT_EACH_END] + ranked[-_SHOWN_AT_EACH_END:]
+        if len(shown) > 2 * _SHOWN_AT_EACH_END:
+            ranked = np.argsort(-self.scores.quality[-1], kind="stable")
+            shown = np.append(ranked[:_SHOWN_AT_EACH_END], ranked[-_SHOWN_AT_EACH_END:])
             notes.append(f"These are the {_SHOWN_AT_EACH_END} best and worst by quality; --out has every node.")
         rows = [
             [node["node"][:40], str(node["rounds_hired"]), amount(node["pay"])]
             + [amount(node[name], digits=4) for name in ("quality", "reputation", "metric")]
             + [node["outcome"]]
-            for node in nodes
+            for node in self._nodes(shown)
         ]
         paid = f"{amount(totals['mean_hired'], digits=5)} hired a round, and {amount(totals['total_pay'])} paid in all"
         summary = [self.log.describe(), f"{paid}; scored in {self.seconds:.2f} s"]
