@@ -24,9 +24,8 @@ def best_at_hand(problem: Auction, rules: Rules, result: Unfinished, deadline: D
     """A baseline is truthful by construction wherever it applies, and the incumbent has passed our check."""
     candidates = [] if result.incumbent is None else [result.incumbent]
     for baseline in (BASELINES | {"posted-price": PostedPrice(deadline.limit(0.3))}).values():
-        if not (candidates and deadline.passed):
-            with suppress(NotApplicableError):
-                candidates.append(baseline.design(problem))
+        with suppress(NotApplicableError):
+            candidates.append(baseline.design(problem))
     profiles = _profiles_to_rank_by(problem)
     best = max(candidates, key=lambda design: _worth(problem, rules, design, profiles))
     ceiling = replace(full_surplus(problem, rules.objective), attained=False)
