@@ -57,6 +57,7 @@ def read_bids(
         sheet=sheet,
         summaries=summaries,
         optional=("auction", "bidder", "budget"),
+        labels=[name for names in _LABELS for name in names],
     )
     reports = reports_in(table, items, tasks=tasks, rows_each=bidders)
     rows, auctions, names = _seating(table, bidders, *_labels(table, tasks))

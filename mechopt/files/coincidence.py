@@ -12,6 +12,7 @@ from mechopt.formulations.arrays import Bools, Floats, Ints
 
 _WEAK = 0.9  # The chance given to a fit that only a label can make convincing.
 _PER_MISFIT = 10.0  # A column that is no summary makes a coincidence in another so much more likely.
+_FINER = 1e-3  # The chance that the only number with so many decimals is first or last, and is the mean too.
 _NOISE = 1e-11
 SCOPES = 5
 
@@ -125,6 +126,8 @@ def _as_mean(evidence: _Evidence) -> Floats:
     repeats = (own == column[suspects.rows - 1]) | (own == column[(suspects.rows + 1) % len(column)])
     chance = np.maximum(target / (2.5 * sample.std()), np.where(suspects.marked[suspects.rows], 0, frequency))
     chance = np.fmin(np.where(repeats, 1, chance), _WEAK)
+    at_an_end = suspects.outside | ~suspects.marked[suspects.rows]
+    chance = np.where(precision.finer & at_an_end & (counts > 2), chance.clip(max=_FINER), chance)
     chance = np.where((counts > 1) & (np.ptp(data) > 0) & (suspects.outside | ~repeats), chance, 1)
     rounding = np.maximum(precision.own_rounding, precision.unit / 2) + precision.data_rounding / 2
     return np.where(miss <= rounding + noise, chance, np.inf)

@@ -56,7 +56,8 @@ def _lines(columns: list[NDArray[Any]]) -> str:
 def _fields(cells: NDArray[Any]) -> Any:
     if cells.dtype.kind not in "iuf":
         values = cells.tolist()
-        texts = ["" if value is None else str(value) for value in values]
+        all_text = set(map(type, values)) == {str}
+        texts = values if all_text else ["" if value is None else str(value) for value in values]
         return map(_escaped, values, texts) if _RISKY.search("".join(texts)) else texts
     distinct, position = np.unique(cells + 0, return_inverse=True)  # Spelling is slow, and -0.0 is ugly.
     return np.array(list(map(str, distinct.tolist())), dtype=object)[position].tolist()

@@ -1,20 +1,22 @@
-"""Delimited text. pandas cuts it into cells, and is told to interpret none of them."""
+"""Delimited text. pandas cuts it into cells, and interprets only columns that begin with plain decimals."""
 
 import csv
 import gzip
 import io
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from mechopt.files import grid
+import numpy as np
+
+from mechopt.files import grid, numerals
 from mechopt.files.grid import Grid, Piece, build_grid, require_few_rows
-from mechopt.files.header import ROWS_SEARCHED, HeaderSearch, Rows, count_filled, header_names
+from mechopt.files.header import ROWS_SEARCHED, HeaderSearch, Rows, column_key, count_filled, header_names
 from mechopt.formulations.errors import InputError, TooLargeError
 
 MAX_LINE = 1_000_000
@@ -25,7 +27,7 @@ _OPEN_QUOTE = "a quotation mark is left open, and takes in the rows below it"
 _SURPLUS = "more cells than the header has; quote any number that contains {!r}"
 
 
-def read_delimited(path: Path, search: HeaderSearch, encoding: str) -> Grid:
+def read_delimited(path: Path, search: HeaderSearch, encoding: str, labels: Sequence[str] | None) -> Grid:
     """The separator is the one that gives the header the most names."""
     try:
         opened: Callable[[], Any] = partial(
@@ -45,7 +47,8 @@ def read_delimited(path: Path, search: HeaderSearch, encoding: str) -> Grid:
             _top_rows(below := io.StringIO(head), separator, position + 1)
             room = max(map(len, tops[separator][position:])) + 1
             text.unread = separator * (room - 1) + "\n" + below.read()
-            batches = _batches(text, separator, len(header), room, position + 1)
+            decimals = [] if labels is None else _decimal_columns(tops[separator][position:], labels)
+            batches = _batches(text, separator, len(header), room, position + 1, decimals)
             return build_grid(header, position + 2, batches, search.only, comma_separated=separator == ",")
     except UnicodeError:
         raise InputError(
@@ -96,7 +99,16 @@ def _top_rows(lines: io.StringIO, separator: str, count: int) -> Rows:
     return rows
 
 
-def _batches(text: _CheckedText, separator: str, width: int, room: int, first_row: int) -> Iterator[list[Piece]]:
+def _decimal_columns(rows: Rows, labels: Sequence[str]) -> list[int]:
+    """The columns of a long table, other than `labels`, whose first cells show that a point is their decimal mark."""
+    keys = set(map(column_key, labels))
+    columns = enumerate(zip(*rows, strict=False) if len(rows) >= ROWS_SEARCHED // 2 else ())
+    return [at for at, (name, *cells) in columns if column_key(name) not in keys and numerals.are_decimals(cells)]
+
+
+def _batches(
+    text: _CheckedText, separator: str, width: int, room: int, first_row: int, decimals: list[int]
+) -> Iterator[list[Piece]]:
     """The text starts with an empty row of `room` cells in the header's place, so that surplus cells can be seen."""
     import pandas as pd
 
@@ -105,8 +117,9 @@ def _batches(text: _CheckedText, separator: str, width: int, room: int, first_ro
             text,
             sep=separator,
             names=range(room),
-            dtype=object,
-            na_filter=False,
+            dtype=dict.fromkeys(set(range(room)).difference(decimals), object),
+            na_values=dict.fromkeys(decimals, ("",)),
+            keep_default_na=False,
             skip_blank_lines=False,
             skipinitialspace=True,
             low_memory=False,
@@ -115,9 +128,15 @@ def _batches(text: _CheckedText, separator: str, width: int, room: int, first_ro
             rows = frame.loc[1:]
             pieces = []
             for position, (_, cells) in enumerate(rows.items()):
+                if cells.dtype.kind in "iuf":
+                    pieces.append(Piece(np.arange(len(cells)), cells.to_numpy(float)))
+                    continue
+                if position in decimals:
+                    cells = cells.astype(object).where(cells.notna(), "").map(str)
                 codes, distinct = pd.factorize(cells.to_numpy())
-                pieces.append(Piece(codes, distinct.tolist()))
-                if fault := _misfit(pieces[-1].texts, separator, position, width):
+                texts = distinct.tolist()
+                pieces.append(Piece(codes, texts))
+                if fault := _misfit(texts, separator, position, width):
                     raise InputError(f"row {first_row + rows.index[(codes == fault[0]).argmax()]}: {fault[1]}")
             yield pieces[:width]
     except pd.errors.ParserError as error:

@@ -20,50 +20,62 @@ MAX_CHARACTERS = 1 << 32
 CELLS_AT_ONCE = 1 << 20
 _LABELS_KEPT = 1000
 _FOOTER_ROWS = 5
+_ALL = slice(None)
+_TEXT = np.dtypes.StringDType()  # A quarter of the memory of Python's strings.
 
 
 class Piece(NamedTuple):
     """Some rows of a column: row k holds `texts[codes[k]]`. `typed` marks the texts that the file stores as numbers."""
 
     codes: NDArray[Any]
-    texts: list[str]
+    texts: list[str] | Floats  # Or the numbers that were parsed from them already.
     typed: Bools | bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Row k holds `texts[codes[k]]`, so a text that repeats is stored and parsed once for many rows.
+    """Row k holds `cells(codes[k])`, so a text that repeats is stored and parsed once for many rows.
 
-    `plain` holds each text's number if all are bare digits that read one way only, as most long columns are.
+    `plain` holds the numbers that read one way only, and NaN for other cells. Such a number needs no `written` text.
     """
 
     codes: NDArray[np.int32]
-    texts: NDArray[Any]
+    written: NDArray[Any]
     typed: Bools
-    plain: Floats | None
+    plain: Floats
     _numbers: dict[str, Floats] = field(default_factory=dict, init=False)
 
     def take(self, keep: Bools) -> "Column":
         codes = self.codes[keep]
-        used = np.bincount(codes, minlength=len(self.texts)) > 0
-        plain = None if self.plain is None else self.plain[used]
-        return Column((used.cumsum(dtype=np.int32) - 1)[codes], self.texts[used], self.typed[used], plain)
+        used = np.bincount(codes, minlength=len(self.written)) > 0
+        renumbered = (used.cumsum(dtype=np.int32) - 1)[codes]
+        return Column(renumbered, self.written[used], self.typed[used], self.plain[used])
 
-    def batches(self) -> Iterator[list[str]]:
-        return (self.texts[part].tolist() for part in chunks(len(self.texts), 1, 1 << 16))
+    def cells(self, which: Ints | Bools | slice = _ALL) -> list[str]:
+        texts: list[str] = self.written[which].tolist()
+        plain = self.plain[which]
+        for code in np.flatnonzero(~np.isnan(plain)).tolist():
+            texts[code] = texts[code] or str(plain[code])
+        return texts
+
+    def cell(self, row: int) -> str:
+        return self.cells(self.codes[row : row + 1].astype(np.int64))[0]
+
+    def batches(self, chosen: Bools) -> Iterator[list[str]]:
+        codes = np.flatnonzero(chosen)
+        return (self.cells(codes[part]) for part in chunks(len(codes), 1, 1 << 16))
 
     def spelt(self) -> Iterator[list[str]]:
         """Batches of the texts that may hold a currency or leave the decimal mark in doubt."""
-        parts = chunks(len(self.texts), 1, 1 << 16) if self.plain is None else ()
-        return (self.texts[part][~self.typed[part]].tolist() for part in parts)
+        return self.batches(np.isnan(self.plain) & ~self.typed)
 
     def numbers(self, mark: str) -> Floats:
         """Each text as a number or NaN, if `mark` is the decimal mark of those that are not typed."""
-        if mark == "." and self.plain is not None:
-            return self.plain
         if mark not in self._numbers:
-            numbers = np.concatenate([numerals.read_as(batch, mark) for batch in self.batches()])
-            self._numbers[mark] = numbers if mark == "." else np.where(self.typed, self.numbers("."), numbers)
+            numbers = (self.plain if mark == "." else self.numbers(".")).copy()
+            unread = np.isnan(numbers) if mark == "." else ~self.typed
+            numbers[unread] = np.concatenate([[], *(numerals.read_as(batch, mark) for batch in self.batches(unread))])
+            self._numbers[mark] = numbers
         return self._numbers[mark]
 
 
@@ -105,19 +117,12 @@ def build_grid(
         rows += len(batch[0].codes)
         require_few_rows(rows)
         for position, piece in enumerate(batch):
-            plain = numerals.are_plain(piece.texts)
-            texts = piece.texts if plain else _tidy(piece.texts)
-            stored = np.array(texts, dtype=np.dtypes.StringDType())  # A quarter of the memory of Python's strings.
-            sort = np.where(stored == "", Label.MISSING, Label.ORDINARY) if plain else cell_labels(texts)
-            sorts[position].append(sort.astype(np.uint8)[piece.codes])
+            sort, column = _stored(piece, comma_separated)
+            sorts[position].append(sort[column.codes])
             worded = np.flatnonzero(sorts[position][-1] > Label.MISSING)[:_LABELS_KEPT]
-            label_texts |= {start + row: texts[piece.codes[row]] for row in worded.tolist()}
+            label_texts |= {start + row: column.cell(row) for row in worded.tolist()}
             if position in kept:
-                typed = np.full(len(texts), piece.typed)
-                spelt = stored[~typed].tolist() if typed.any() else texts
-                certain = plain and not numerals.may_have_decimal_comma(spelt, comma_separated)
-                values = numerals.read_plain(texts) if certain else None
-                kept[position].append(Column(piece.codes.astype(np.int32), stored, typed, values))
+                kept[position].append(column)
     by_column = np.array([np.concatenate(parts) for parts in sorts if parts])
     filled = by_column != Label.MISSING
     if not filled.any():
@@ -156,10 +161,28 @@ def _tidy(texts: list[str]) -> list[str]:
     return [unicodedata.normalize("NFC", text).replace("\u00a0", " ") for text in stripped]
 
 
+def _stored(piece: Piece, comma_separated: bool) -> tuple[Labels, Column]:
+    """The sort of label that each text would be, and the piece as a column."""
+    codes = piece.codes.astype(np.int32)
+    typed = np.full(len(piece.texts), piece.typed)
+    if isinstance(piece.texts, np.ndarray):
+        return _gaps(np.isnan(piece.texts)), Column(codes, np.empty(len(typed), _TEXT), typed, piece.texts)
+    are_plain = numerals.are_plain(piece.texts)
+    texts = piece.texts if are_plain else _tidy(piece.texts)
+    written = np.array(texts, dtype=_TEXT)
+    spelt = written[~typed].tolist() if typed.any() else texts
+    certain = are_plain and not numerals.may_have_decimal_comma(spelt, comma_separated)
+    plain = numerals.read_plain(texts) if certain else np.full(len(texts), np.nan)
+    return _gaps(written == "") if are_plain else cell_labels(texts), Column(codes, written, typed, plain)
+
+
+def _gaps(empty: Bools) -> Labels:
+    return empty * np.uint8(Label.MISSING)
+
+
 def _joined(parts: list[Column]) -> Column:
-    starts = np.cumsum([0, *(len(part.texts) for part in parts[:-1])], dtype=np.int32)
+    starts = np.cumsum([0, *(len(part.typed) for part in parts[:-1])], dtype=np.int32)
     codes = np.concatenate([part.codes + start for part, start in zip(parts, starts, strict=True)])
-    texts = np.concatenate([part.texts for part in parts])
+    written = np.concatenate([part.written for part in parts])
     typed = np.concatenate([part.typed for part in parts])
-    plain = [part.plain for part in parts if part.plain is not None]
-    return Column(codes, texts, typed, np.concatenate(plain) if len(plain) == len(parts) else None)
+    return Column(codes, written, typed, np.concatenate([part.plain for part in parts]))

@@ -15,6 +15,7 @@ _GROUPING = f"{_SPACES}'\u2019"
 _CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|BRL|MXN|SEK|NOK|DKK|PLN|CZK|HUF|ZAR|KRW|SGD|HKD"
 _CURRENCY = rf"(?:[A-Z]{{0,2}}[$€£¥₹₩₽₺₪₫฿]|{_CODES}|kr|zł|Kč)"
 _FULL_WIDTH = {code + 0xFEE0: code for code in b"0123456789.,+-"}  # As East Asian keyboards type them.
+_DECIMAL_POINT = re.compile(r"\.(?!\d{3}(?!\d))")
 
 
 @cache
@@ -60,7 +61,7 @@ def may_have_decimal_comma(cells: list[str], comma_separated: bool) -> bool:
     text = "\n".join(cells)
     if "," in text:
         return True
-    if re.search(r"\.(?!\d{3}(?!\d))", text) or "." not in text:
+    if _DECIMAL_POINT.search(text) or "." not in text:
         return False
     whole = " ".join(re.findall(r"^[^.\n]*\d[^.\n]*$", text, re.MULTILINE))
     return not comma_separated or bool(whole and (re.search(r"\.\d\d0", text) or re.search(r"\d{3}", whole)))
@@ -69,6 +70,11 @@ def may_have_decimal_comma(cells: list[str], comma_separated: bool) -> bool:
 def are_plain(cells: list[str], mark: str = ".") -> bool:
     """Whether each cell is empty or spelt as a program would, so that there is nothing to tidy or to interpret."""
     return _simple(mark).fullmatch(_lines(cells)) is not None
+
+
+def are_decimals(cells: list[str]) -> bool:
+    """Whether the cells are plain, and some point among them cannot mark thousands."""
+    return are_plain(cells) and _DECIMAL_POINT.search("\n".join(cells)) is not None
 
 
 def read_plain(cells: list[str]) -> Floats:

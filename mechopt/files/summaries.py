@@ -16,6 +16,7 @@ from mechopt.formulations.arrays import Bools, Floats, Ints
 
 # The most that the chance of a coincidence may be, for a row to count as a summary.
 _AMONG_DATA = {Label.MISSING: 1e-3, Label.STATISTIC: 0.0, Label.MEAN: 1e-3, Label.TOTAL: 0.05}
+_AT_AN_END = 0.02  # For a marked row there, when others with its label are data.
 _THROUGHOUT = 0.1  # For all the rows with one sort of label, as subtotals have.
 _UNAIDED_TOTAL = 0.02  # At either end, with a label that is no help.
 _UNAIDED_MEAN = 2e-3
@@ -86,4 +87,5 @@ def _judge(columns: Sequence[Floats], suspects: Suspects, labels: Labels, bare: 
             # A label that recurs has more tries at a fit, and is more likely a name.
             found[alike] = chance * len(chance) ** 2 < _AMONG_DATA[label]
             found[alike] |= fits & (unaided & suspects.outside)[alike]
+            found[alike] |= (chance * len(chance) < _AT_AN_END) & suspects.outside[alike]
     return found

@@ -64,14 +64,13 @@ class Table:
         import pandas as pd
 
         column = self._column(name)
-        merged, distinct = pd.factorize(column.texts.astype(object))
+        merged, distinct = pd.factorize(np.array(column.cells(), dtype=object))
         codes, order = pd.factorize(merged[column.codes])
         return codes, distinct[order]
 
     def error(self, position: int, name: str, cause: str) -> InputError:
         """An error that names the cell in the row at `position`."""
-        column = self._column(name)
-        cell = column.texts[column.codes[position]]
+        cell = self._column(name).cell(position)
         fault = f"{cell[:40]!r} {cause}" if cell else "the cell is empty"
         return InputError(f"{self.path}: row {self.grid.rows[position]}, column {name!r}: {fault}")
 
@@ -88,15 +87,15 @@ class Table:
         """The table with no text in those cells of a column that match `pattern`, whatever their case."""
         old = self._column(name)
         cell = re.compile(pattern, re.IGNORECASE)
-        blanked = [cell.fullmatch(text) is not None for batch in old.batches() for text in batch]
-        new = replace(old, texts=np.where(blanked, "", old.texts), plain=None) if any(blanked) else old
+        blanked = [cell.fullmatch(text) is not None for text in old.cells()]
+        new = replace(old, written=np.where(blanked, "", old.written), plain=np.where(blanked, np.nan, old.plain))
         return replace(self, grid=self.grid._replace(columns=[new if c is old else c for c in self.grid.columns]))
 
     def matches(self, name: str, wanted: Any) -> Bools:
         """Which rows hold one of the values, whatever its case, spacing or spelling as a number. Each must occur."""
         column = self._column(name)
         codes = column.codes
-        keys = np.array([_cell_key(cell) for batch in column.batches() for cell in batch], dtype=object)
+        keys = np.array(list(map(_cell_key, column.cells())), dtype=object)
         readings = [column.numbers(mark) for mark in self._marks([column])]
         found = np.zeros(len(keys), dtype=bool)
         for value in wanted if isinstance(wanted, list | tuple) else [wanted]:
@@ -180,7 +179,7 @@ class Table:
         if skip:
             return replace(self, grid=grid.take(~suspect))
         first = int(suspect.argmax())
-        cells = ", ".join(filter(None, (column.texts[column.codes[first]][:20] for column in grid.columns[:6])))
+        cells = ", ".join(filter(None, (column.cell(first)[:20] for column in grid.columns[:6])))
         row = int(grid.rows[first])
         what = f"is labelled {grid.label_texts[row]!r} and" if row in grid.label_texts else f"({cells})"
         cause = "holds a total, mean or other summary of other rows" if found[first] else "does not add up"
@@ -194,14 +193,14 @@ class Table:
 
 
 def _holds_numbers(column: Column) -> bool:
-    sample = column.texts[:: len(column.texts) // 20 + 1].tolist()
+    sample = column.cells(slice(None, None, len(column.written) // 20 + 1))
     return 2 * sum(map(numerals.is_number, sample)) >= max(sum(not numerals.is_blank(cell) for cell in sample), 1)
 
 
 def _unread(column: Column, mark: str) -> Bools:
     """Which of a column's texts are neither numbers nor blank."""
     unread = np.isnan(column.numbers(mark))
-    unread[unread.copy()] = [not numerals.is_blank(cell) for cell in column.texts[unread].tolist()]
+    unread[unread.copy()] = [not numerals.is_blank(cell) for cell in column.cells(unread)]
     return unread
 
 
@@ -220,11 +219,13 @@ def read_table(
     summaries: SummaryRows | None = None,
     only: bool = False,
     optional: Sequence[str] = (),
+    labels: Sequence[str] | None = None,
 ) -> Table:
     """Read a delimited file, a workbook or a Parquet file. The header is the first row that names `columns`.
 
     If no names are known, it is the row above the first that holds `width` numbers.
-    To save time and memory, `only` keeps no columns but those named here or as `optional`.
+    To save time and memory, `only` keeps no columns but those named here or as `optional`,
+    and if `labels` names all that will be read as text, the others need not keep the spelling of their numbers.
     Rows that summarise others are refused, unless `summaries` says to skip them or that they are data.
     """
     search = HeaderSearch(columns, optional, width, [*columns, *optional] if only else None)
@@ -239,6 +240,6 @@ def read_table(
         elif suffix in (".parquet", ".pq"):
             grid = read_parquet(path, search)
         else:
-            grid = read_delimited(path, search, encoding)
+            grid = read_delimited(path, search, encoding, None if decimal == "," else labels)
         table = Table(path, grid, decimal)
         return table if summaries == "data" else table._without_summaries(skip=summaries == "skip")

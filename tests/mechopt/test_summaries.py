@@ -47,6 +47,8 @@ def read(tmp_path):
         ("who,bid|Total,10|Shell,12|Total,7|BP,4|Eni,18|Total,51", [7]),
         ("bid|10|20|30|60", [5]),
         ("bid|3|1|4|2|10", [6]),
+        ("bid|3|1|4|2|2.5", [6]),
+        ("state,bid|average,31|good,52|poor,14|average,40|good,68|Mean,41", [7]),
         ("bid|13|27|41|35|116|29", [6, 7]),
         ("bid|29|116|13|27|41|35", [2, 3]),
         ("bid|13|27|41|35||29", [7]),

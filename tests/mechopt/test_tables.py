@@ -278,3 +278,25 @@ def test_a_row_with_bids_missing_is_not_passed_over(tmp_path, text, cause):
     (tmp_path / "bids.csv").write_text(text.replace("|", "\n"))
     with pytest.raises(mo.InputError, match=cause):
         read_bids(tmp_path / "bids.csv", 2, 2)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    ["", "NA", "nan", "x", "True", "1e3", " 7 ", "1.200", '"1,200.5"', '"2,5"', "$4", "-3.5", "1_0", "0x1", "1" * 25],
+)
+@pytest.mark.parametrize("rows_like_it", [1, 300])
+def test_decimals_read_the_same_whether_or_not_their_spelling_is_kept(tmp_path, monkeypatch, odd, rows_like_it):
+    monkeypatch.setattr(grid, "CELLS_AT_ONCE", 1)
+    bids = [*np.random.default_rng(0).lognormal(4, 1, 500).round(4), *[odd] * rows_like_it, 2.25]
+    path = tmp_path / "bids.csv"
+    path.write_text("lot,bid\n" + "".join(f"1.{row % 11},{bid}\n" for row, bid in enumerate(bids)))
+
+    def outcome(labels):
+        table = read_table(path, ["bid"], labels=labels)
+        assert len(table.labels("lot")[1]) == 11
+        try:
+            return table.numbers(["bid"], blanks=True)
+        except mo.InputError as error:
+            return str(error)
+
+    np.testing.assert_equal(outcome(["lot"]), outcome(None))
