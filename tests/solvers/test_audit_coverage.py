@@ -93,7 +93,7 @@ def test_half_precision_is_forgiven_its_rounding_and_no_more(dtype, hidden):
     audit = quick(uniform(3, 2), auction(1), profiles=300)
     assert audit.passed
     assert str(dtype).endswith(f".{audit.tolerances.precision.name}")
-    assert quick(uniform(3, 2), auction(0), profiles=40).regret.worst > 1
+    assert quick(uniform(3, 2), auction(0), profiles=64).regret.mean == pytest.approx(1 / 6, rel=0.15)
 
 
 @pytest.mark.parametrize("returned", [np.float32, float])
