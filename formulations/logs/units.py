@@ -66,4 +66,5 @@ class Units:
 
 def _ratios(amounts: Floats, others: Floats) -> Floats:
     both = (amounts > 0) & (others > 0)
-    return amounts[both] / others[both]
+    with np.errstate(over="ignore"):
+        return np.clip(amounts[both] / others[both], 1e-150, 1e150)

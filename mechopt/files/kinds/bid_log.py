@@ -113,6 +113,7 @@ def _columns(table: _LogTable, folder: Path) -> dict[str, Any]:
         list(dict.fromkeys(wanted)),
         optional=["bidder", *optional],
         only=True,
+        labels=[*keys, *table.where, *filter(None, [table.bidder, table.winner]), "bidder"],
         **table.table_settings,
     )
     rows = len(sheet)
