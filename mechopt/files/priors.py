@@ -91,7 +91,9 @@ class PriorReader:
         if not names or not all(isinstance(name, str) for name in names):
             raise InputError("columns must be a list of names, or for a joint prior one such list for each bidder")
         wanted = [*names, *table.where]
-        sheet = read_table(self.folder / table.file, wanted, **table.table_settings, only=True)
+        sheet = read_table(
+            self.folder / table.file, wanted, labels=list(table.where), only=True, **table.table_settings
+        )
         return samples(sheet.where(table.where).numbers(names).reshape(-1, *layout.shape))
 
 
