@@ -23,7 +23,9 @@ def small_problems():
 
 
 if __name__ == "__main__":
-    shares = [mo.solve(problem, "learned").revenue / mo.solve(problem).revenue for problem in small_problems()]
+    shares = [
+        mo.solve(problem, "learned", effort=0.1).revenue / mo.solve(problem).upper_bound for problem in small_problems()
+    ]
     print(f"learned / LP on {len(shares)} small problems: worst {min(shares):.1%}, median {np.median(shares):.1%}")
     for size in ((20, 10), (100, 50)):
         problem = edge(mo.uniform(), *size, budget=mo.uniform(0, 3), **TASKS)
