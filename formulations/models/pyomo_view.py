@@ -9,12 +9,14 @@ import pyomo.environ as pyo
 from pyomo.common.gc_manager import PauseGC
 from pyomo.core.expr import LinearExpression
 from scipy.sparse import csr_array
+from pyomo.repn import generate_standard_repn
 
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.errors import InputError
 from mechopt.formulations.models.blocks import Program
-from mechopt.formulations.models.pyomo_check import evidence_of_stopping
 from mechopt.formulations.models.stopping import stopped_early
+
+_BREACH = 1e-5
 
 
 def to_pyomo(program: Program, name: str) -> Any:
@@ -51,14 +53,28 @@ def expressions(model: Any, program: Program, matrix: csr_array) -> Iterator[Any
 
 
 def solved_point(model: Any, program: Program, *, unfinished: bool = False) -> Floats:
-    """Unless it may be `unfinished`, a solution that is seen to be short of the optimum is refused."""
+    """Unless it may be `unfinished`, values that break a linear row, ours or the user's, are refused."""
     values = [variable.value for variable in _variables(model, program)]
     if all(value is None for value in values):
         raise InputError("the model has no solution loaded; solve it first")
-    if not unfinished and (evidence := evidence_of_stopping(model)) is not None:
-        raise stopped_early(evidence)
+    if not unfinished and (broken := _broken_row(model)) is not None:
+        raise stopped_early(f"its values break the constraint {broken}")
     # Writers leave out a variable that nothing mentions, and any value within its bounds will do.
     return np.array([value or 0.0 for value in values], dtype=float).clip(program.lower, program.upper)
+
+
+def _broken_row(model: Any) -> str | None:
+    """A model keeps no status. After a solve that failed, it holds the last iterate or its earlier values."""
+    for row in model.component_data_objects(pyo.Constraint, active=True):
+        body = generate_standard_repn(row.body)
+        if not body.is_linear():
+            continue
+        terms = [(factor, part.value or 0.0) for factor, part in zip(body.linear_coefs, body.linear_vars, strict=True)]
+        amount = body.constant + sum(factor * held for factor, held in terms)
+        slack = _BREACH * (1 + abs(body.constant) + sum(abs(factor) * max(abs(held), 1) for factor, held in terms))
+        if (row.has_lb() and amount < row.lb - slack) or (row.has_ub() and amount > row.ub + slack):
+            return str(row.name)
+    return None
 
 
 def keys(labels: Ints) -> list[Any]:

@@ -106,10 +106,7 @@ def test_an_answer_that_was_stopped_is_refused_unless_it_may_be_unfinished():
     model = mo.Model(grid(2, 2, 3))
     view = model.to_cvxpy()
     view.problem.solve(solver="HIGHS", time_limit=1e-9)
-    idle = model.to_pyomo()
-    for variable in idle.component_data_objects(pyo.Var):
-        variable.value = 0
-    for stopped in (view, idle, {"allocation_0_0_0": 0.0}, np.zeros(len(model.program.objective))):
+    for stopped in (view, {"allocation_0_0_0": 0.0}, np.zeros(len(model.program.objective))):
         with pytest.raises(mo.SolverError, match="stopped short"):
             model.decode(stopped)
         assert not model.decode(stopped, unfinished=True)(model.values).payments.any()
@@ -130,11 +127,22 @@ def test_a_pyomo_model_is_judged_with_the_users_own_rows():
     pyo.SolverFactory("highs").solve(built)
     assert mo.assert_no_violation(model.problem, model.decode(built)).revenue == pytest.approx(4 / 3)
     built.barred.deactivate()
-    with pytest.raises(mo.SolverError, match="another solution is better"):
-        model.decode(built)
+    assert mo.assert_no_violation(model.problem, model.decode(built)).revenue == pytest.approx(4 / 3)
     built.forced = pyo.Constraint(expr=built.allocation[0, 1, 0] >= 1)
-    with pytest.raises(mo.SolverError, match="break a constraint"):
+    with pytest.raises(mo.SolverError, match="break the constraint forced"):
         model.decode(built)
+
+
+def test_a_pyomo_model_may_be_extended_until_nothing_is_sold():
+    model = mo.Model(grid(2, 1, 3))
+    built = model.to_pyomo()
+    built.shares = pyo.Var(range(2))
+    built.shares[0].fix(0.1)
+    built.shares[1].fix(0.2)
+    built.rounded = pyo.Constraint(expr=built.shares[0] + built.shares[1] <= 0.3)
+    built.closed = pyo.Constraint(expr=sum(built.allocation.values()) == 0)
+    pyo.SolverFactory("highs").solve(built)
+    assert not model.decode(built)(model.values).allocation.any()
 
 
 @pytest.mark.parametrize("folded", [False, True])
