@@ -8,8 +8,8 @@ import numpy as np
 import pyomo.environ as pyo
 from pyomo.common.gc_manager import PauseGC
 from pyomo.core.expr import LinearExpression
-from scipy.sparse import csr_array
 from pyomo.repn import generate_standard_repn
+from scipy.sparse import csr_array
 
 from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.errors import InputError
