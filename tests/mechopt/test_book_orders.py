@@ -46,11 +46,19 @@ def test_signed_quantities(load, negative, sign):
         assert (solution.filled.tolist(), solution.price, solution.welfare) == ([6, 4, 2], 8, 92)
 
 
-@pytest.mark.parametrize("cell", ["", "market", "MKT"])
-def test_an_order_with_no_limit_in_a_table(load, cell):
-    book = load(TABLE, f"side;quantity;price\nbuy;4;9,5\nbuy;4;{cell}\nsell;6;2\nsell;1;{cell}\n")
+@pytest.mark.parametrize(
+    ("key", "cell"), [("", "market"), ("", "MKT"), ('no_limit = ""', ""), ('no_limit = ["-", 0]', "0")]
+)
+def test_an_order_with_no_limit_in_a_table(load, key, cell):
+    book = load(TABLE + key, f"side;quantity;price\nbuy;4;9,5\nbuy;4;{cell}\nsell;6;2\nsell;1;{cell}\n")
     assert book.prices.tolist() == [9.5, np.inf, 2, -np.inf]
     assert mo.solve(book).filled.tolist() == [3, 4, 6, 1]
+
+
+@pytest.mark.parametrize("row", ["buy,9", "buy,9,", "buy,9, ", "buy,9,n/a", "buy,9,-", "buy,9,markte", "buy,9,1O"])
+def test_a_lost_price_is_not_an_order_with_no_limit(load, row):
+    with pytest.raises(mo.InputError, match="row 5, column 'price'"):
+        load(TABLE, f"side,quantity,price\nbuy,4,8\nbuy,1,market\nsell,6,2\n{row}")
 
 
 def test_an_order_with_no_limit_is_said_and_saved(load, cli, tmp_path):

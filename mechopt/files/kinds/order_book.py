@@ -1,5 +1,7 @@
 """Order-book files: the orders themselves, or a table of them."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,7 +17,8 @@ if TYPE_CHECKING:
 
 _BUY, _SELL = ("buy", "b", "bid", "buyer", "demand"), ("sell", "s", "offer", "ask", "seller", "supply")
 _YES, _NO = ("yes", "y", "true", "1", "1.0", "x"), ("no", "n", "false", "0", "0.0", "")
-_NO_LIMIT = r"market|mkt|at market|no limit|unlimited|[-+]?inf(?:inity)?"
+_NO_LIMIT = ("market", "mkt", "at market", "no limit", "unlimited")
+_INFINITIES = {sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("inf", "infinity")}
 
 
 class _BookTable(ProblemSchema):
@@ -44,6 +47,7 @@ class _FileTable(_BookTable, TextSchema):
     all_or_nothing: str | None = None
     buy: Any = None
     sell: Any = None
+    no_limit: Any = None
     where: dict[str, Any] = {}
     bids: None = None  # Named so that a misspelling of either is recognised.
     offers: None = None
@@ -103,23 +107,27 @@ def _numbers(sheet: "Table", table: _FileTable) -> tuple[Floats, Floats]:
     """Quantities, and prices that are NaN for an order with no limit."""
     # Both columns are read at once, so that either can settle the decimal mark for the other.
     columns = [table.quantity, table.price]
-    try:
-        quantities, prices = sheet.numbers(columns, signed=True).T
-    except InputError:
-        codes, cells = sheet.labels(table.price)
-        sheet = sheet.blanking(table.price, _NO_LIMIT)
-        quantities, prices = sheet.numbers(columns, signed=True, blanks=True).T
-        if (missing := np.isnan(quantities)).any():
-            raise sheet.error(int(missing.argmax()), table.quantity, "is not a number") from None
-        # "NA" stands for a number that was lost, which is not the same as no limit.
-        if (lost := np.isnan(prices) & (sheet.text(table.price) != "")).any():
-            raise sheet.error(int(lost.argmax()), table.price, 'is not a number; no limit is "market"') from None
-        if np.isnan(prices).all():
-            raise InputError(f"{sheet.error(0, table.price, '')}, and no order has a limit to set a price") from None
-        # An infinity keeps its sign, which the book checks against the side.
-        infinities = np.array([float(cell) if "inf" in cell.casefold() else np.nan for cell in cells.tolist()])
-        prices = np.where(np.isnan(prices), infinities[codes], prices)
-    return quantities, prices
+    if table.no_limit is None:
+        with suppress(InputError):  # Most books hold only numbers, and need no search for words.
+            quantities, prices = sheet.numbers(columns, signed=True).T
+            return quantities, prices
+    # An infinity keeps its sign, which the book checks against the side.
+    meanings = _INFINITIES | dict.fromkeys(_words("no_limit", table.no_limit, _NO_LIMIT), np.nan)
+    codes, cells = sheet.labels(table.price)
+    spelt = np.array([meanings.get(cell.casefold(), 0.0) for cell in cells.tolist()])[codes]
+    limited = spelt == 0
+    blanked = sheet.blanking(table.price, "|".join(map(re.escape, meanings)))
+    quantities, prices = blanked.numbers(columns, signed=True, blanks=True).T
+    if (missing := np.isnan(quantities)).any():
+        raise sheet.error(int(missing.argmax()), table.quantity, "is not a number")
+    # A row cut short, a blank or "NA" may be a number that was lost, and with no limit it would go before all others.
+    if (lost := np.isnan(prices) & limited).any():
+        row = int(lost.argmax())
+        fault = sheet.error(row, table.price, "is not a number")
+        raise InputError(f'{fault}; no limit is "market", or a label named as no_limit = "{cells[codes[row]]}"')
+    if not limited.any():
+        raise sheet.error(0, table.price, "is no limit, and no other order has one to set a price")
+    return quantities, np.where(limited, prices, spelt)
 
 
 def _buying(sheet: "Table", table: _FileTable, quantities: Floats) -> Bools:
