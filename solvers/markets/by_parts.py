@@ -12,6 +12,7 @@ from mechopt.formulations.markets.double_auction import DoubleAuction
 from mechopt.solvers.base import Deadline
 from mechopt.solvers.markets.conditions import rough_ceiling
 from mechopt.solvers.markets.iterative import Iterative
+from mechopt.solvers.markets.kinks import at_a_kink, priced_at_kink
 from mechopt.solvers.markets.optimum import Conic, Exact, ceiling
 from mechopt.solvers.markets.ties import settled
 from mechopt.solvers.markets.trade import GAP, Accounts, Status, Trade, at_marginals, audit
@@ -35,9 +36,12 @@ def clear(market: DoubleAuction, solver: MarketSolver) -> tuple[Trade, Accounts]
     if conic and (pairs := market.limits.lower.size) > MAX_CONIC_PAIRS:
         raise TooLargeError(f"the market has {pairs:,} pairs; the conic solver's limit is {MAX_CONIC_PAIRS:,}")
     part_size = _CONIC_PART if conic else _PART
-    if market.built_in is None or market.limits.lower.size <= part_size:
-        return _audited(market, solver.clear(market))
     deadline = Deadline(solver.time_limit)
+    if market.built_in is None or market.limits.lower.size <= part_size:
+        trade = solver.clear(market)
+        if market.built_in is None and not trade.stopped and at_a_kink(market, trade.quantities):
+            return priced_at_kink(market, trade, deadline)
+        return _audited(market, trade)
     whole = _Whole(market)
     closing_time = _FLOOR_SECONDS * market.shape[0] * bool(market.limits.lower.any())
     for sellers, part in market.parts(part_size):

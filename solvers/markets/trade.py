@@ -38,6 +38,10 @@ class Trade:
     def finished(self) -> bool:
         return self.status in ("optimal", "converged")
 
+    @property
+    def stopped(self) -> bool:
+        return self.status in ("time_limit", "not_converged")
+
 
 def at_marginals(
     market: DoubleAuction, quantities: Floats, status: Status, method: str, ceiling: float | None = None

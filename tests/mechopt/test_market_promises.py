@@ -37,6 +37,20 @@ def test_a_capacity_that_ends_at_a_kink_is_worth_nothing(solver):
     assert (solution.capacity_prices[0], solution.buyer_prices[0, 0]) == pytest.approx((0, 1), abs=1e-5)
 
 
+@pytest.mark.parametrize("solver", ["exact", "conic", "iterative"])
+def test_at_a_kink_across_sellers_more_of_the_cheap_good_replaces_the_dear_one(solver):
+    sellers = [lambda q: cp.sum(q), lambda q: 3 * cp.sum(q)]
+    solution = mo.solve(DoubleAuction([lambda q: 10 * cp.minimum(cp.sum(q), 2)], sellers, capacity=1), solver)
+    assert solution.capacity_prices == pytest.approx([3 - 1, 0], abs=1e-3)
+    assert solution.buyer_prices[0] == pytest.approx([3, 3], abs=1e-3)
+
+
+def test_more_of_one_complement_is_worth_nothing():
+    solution = mo.solve(DoubleAuction([lambda q: 10 * cp.min(q)], PowerCost([1, 1]), capacity=1), "conic")
+    assert solution.capacity_prices == pytest.approx([0, 0], abs=1e-3)
+    assert solution.buyer_prices.sum() == pytest.approx(10, abs=1e-3)
+
+
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 def test_a_stopped_model_gives_no_prices():
     model = WelfareModel(random_market(1, 1, (4, 3)))
