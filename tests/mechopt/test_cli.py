@@ -17,7 +17,9 @@ def test_compare_prints_one_json_object_with_audited_rows(cli):
     result = json.loads(out)
     rows = {row["name"]: row for row in result["rows"]}
     assert status == 0
-    assert rows["exact"]["revenue"] == pytest.approx(result["upper_bound"])
+    # The LP's optimum rewards a claim of the larger budget here, and stopping that costs a little.
+    assert rows["exact"]["status"] == "within_gap"
+    assert 0.999 * result["upper_bound"] < rows["exact"]["revenue"] < result["upper_bound"]
     assert rows["learned"]["gap"] == pytest.approx(1 - rows["learned"]["revenue"] / result["upper_bound"])
     assert all({"revenue_se", "regret", "seconds"} <= set(row) for row in rows.values())
     assert "budget" in result["left_out"]["vcg"]
