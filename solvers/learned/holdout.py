@@ -29,7 +29,7 @@ def with_held_out(fit: Callable[[Auction], Design], problem: Auction, seed: int)
             raise NotApplicableError(
                 f"a sample of {sample.observations:,} is too small to hold any out, which takes at least {least:,}"
                 + f" ({_OBSERVATIONS_PER_BIDDER} for each bidder that it stands for)" * (least > _LEAST_OBSERVATIONS)
-                + "; give more observations, or use --solver exact for the sample's own optimum"
+                + "; give more observations, declare a prior in its place, or use --solver exact for its own optimum"
             )
     # A stream of its own: a sample that was simulated from the same seed would otherwise be split by its values.
     training, held_out = split(problem, np.random.default_rng([seed, 0x5B117]))

@@ -19,6 +19,7 @@ from mechopt.solvers.audit.tally import listable, net_revenue, net_welfare
 from mechopt.solvers.base import Deadline, Design, Solver, within
 from mechopt.solvers.baselines import BASELINES
 from mechopt.solvers.learned.affine_layout import lots_of
+from mechopt.solvers.learned.fresh_bids import has_sample_and_budget, within_budgets
 from mechopt.solvers.learned.holdout import split
 from mechopt.solvers.learned.hurried import fit_baseline
 from mechopt.solvers.learned.refitting import refittable
@@ -98,15 +99,22 @@ class Learned(TruthfulFamily):
                 cut_short = True
                 break
             with suppress(NotApplicableError):
-                candidates[baseline] = fit_baseline(baseline, turn, training)
+                candidates[baseline] = within_budgets(problem, fit_baseline(baseline, turn, training))
         pricing = deadline.share(0.2 if families else 0.7)
         designs = [self.priced(training, design, pricing) for design in candidates.values()]
         for family, turn in deadline.share(0.9).shared_among(families):
-            if turn.passed:
+            if designs and turn.passed:
                 cut_short = True
                 break
             settings = {field.name: getattr(self, field.name) for field in fields(family)}
-            designs.append(within(family(**settings), turn).fit(training))
+            design = within(family(**settings), turn).fit(training)
+            with suppress(NotApplicableError):
+                designs.append(within_budgets(problem, design))
+        if not designs:
+            raise NotApplicableError(
+                "outside the sample's range, every mechanism that applies can charge over a budget; "
+                "allow lotteries, or remove a budget that is not meant to bind"
+            )
         choice = int(np.argmax(self._scores(judging, designs, rng, deadline)))
         best = designs[choice]
         if problem.sampled and choice < len(candidates) and not deadline.passed:
@@ -122,9 +130,10 @@ class Learned(TruthfulFamily):
             return [OffloadingAffine, OffloadingMenus] if apart else [OffloadingFamilies]
         bidders, items = problem.shape
         families: list[type[TruthfulFamily]] = []
-        if not self.deterministic and (problem.budgets_bind or (bidders == 1 and items > 1)) and bidders <= 200:
+        budgets_bind = problem.budgets_bind or has_sample_and_budget(problem)
+        if not self.deterministic and (budgets_bind or (bidders == 1 and items > 1)) and bidders <= 200:
             families.append(RochetNet)
-        if problem.budgets_bind:
+        if budgets_bind:
             return families
         if self.objective == "welfare":
             return []  # VCG is optimal.

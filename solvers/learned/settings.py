@@ -11,6 +11,7 @@ from mechopt.formulations.auction.rules import Objective
 from mechopt.formulations.errors import require_count, require_positive
 from mechopt.formulations.offloading.problem import require_auction
 from mechopt.solvers.base import Deadline, Design
+from mechopt.solvers.learned.fresh_bids import within_budgets
 from mechopt.solvers.learned.holdout import with_held_out
 from mechopt.solvers.learned.refitting import refit, refittable
 from mechopt.solvers.learned.repricing import reprice, repriceable
@@ -38,7 +39,7 @@ class Training:
 
     def design(self, problem: Auction) -> Design:
         self.require(problem)
-        return with_held_out(self.fit, problem, self.seed)
+        return within_budgets(problem, with_held_out(self.fit, problem, self.seed))
 
     def require(self, problem: Auction) -> None:
         """Raise `NotApplicableError`, with the reason, for a problem that this learner does not cover."""

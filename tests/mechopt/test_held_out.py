@@ -124,3 +124,32 @@ def test_compare_holds_out_every_row_but_the_exact_one():
     assert [row.label for row in table.rows if row.in_sample or not row.revenue_se] == ["exact (in-sample)"]
     assert table["mine"].revenue == table["second-price"].revenue
     assert table["myerson"].revenue == mo.solve(problem, "myerson").revenue
+
+
+def test_held_out_rows_have_no_gap_to_the_samples_own_optimum():
+    table = mo.compare(alike(mo.levels(mo.samples(DRAWS), 2), 2), effort=0.005)
+    assert table["myerson"].revenue > table.upper_bound  # The grid rounds every value down.
+    assert {row.name: row.gap for row in table.rows if row.gap is not None} == {"exact": pytest.approx(0)}
+    assert [row[2] for row in table.page().rows if row[2]] == ["0.00%"]
+
+
+@pytest.mark.parametrize(
+    ("solver", "items"),
+    [("second-price", 1), ("myerson-net", 1), ("item-myerson", 2), ("grand-bundle", 2), ("learned", 2)],
+)
+def test_a_bid_above_the_whole_sample_is_charged_within_the_budget(solver, items):
+    budget = items * DRAWS.max() + 1
+    solution = mo.solve(alike(mo.samples(DRAWS), 3, items, budget=budget), solver, effort=0.005)
+    population = alike(mo.uniform(0, 3 * budget), 3, items, budget=budget)
+    assert not mo.verify(population, solution.mechanism, profiles=300, ceiling=False).violated
+    unlimited = mo.solve(alike(mo.samples(DRAWS), 3, items), solver, effort=0.005)
+    assert solution.revenue == pytest.approx(unlimited.revenue, abs=unlimited.revenue_se / 2)
+
+
+def test_a_rule_that_could_charge_a_fresh_bidder_over_its_budget_is_refused():
+    matching = mo.Auction(mo.Bidder(mo.samples(DRAWS), count=3, budget=99), items=2, demand="unit")
+    rich_so_far = alike(mo.uniform(), 2, budget=mo.samples(1 + DRAWS))
+    for problem in (matching, rich_so_far):
+        with pytest.raises(NotApplicableError, match="exceed a budget; use --solver learned"):
+            mo.solve(problem, "vcg")
+    assert mo.solve(rich_so_far, effort=0.005).mechanism([[1], [1]], [0.01, 0.01]).payments.max() <= 0.01

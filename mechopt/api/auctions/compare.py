@@ -35,6 +35,7 @@ class Row:
     """One mechanism, with figures from its audit. `gap` is the share of the upper bound that it falls short by.
 
     On a sample, revenue and welfare are from `held_out` observations, unless the row is `in_sample`.
+    The upper bound is the sample's own and does not bound those, so their `gap` is None.
     `truthful` says that it is so by construction, or passed an audit that was conclusive.
     """
 
@@ -42,7 +43,7 @@ class Row:
     design: Design
     audit: Audit
     seconds: float
-    gap: float
+    gap: float | None
     held_out: Takings | None
     in_sample: bool
     truthful: bool
@@ -113,7 +114,7 @@ class Comparison(Result):
     def page(self) -> Page:
         objective, rows = self.rules.objective, []
         for row in self.rows:
-            gap = self.ceiling.describe_gap(self._reached(row)[0])
+            gap = "" if row.gap is None else self.ceiling.describe_gap(self._reached(row)[0])
             rows.append([row.label, amount(*self._reached(row)), gap, _regret_text(row.audit), f"{row.seconds:.2f}"])
         summary = [
             f"{self.problem.describe()}; {self.rules.describe(self.problem)}",
@@ -168,9 +169,10 @@ class Comparison(Result):
         target = "in-sample " * self.ceiling.in_sample + ("optimum" if self.ceiling.attained else "ceiling")
         notes = [f"{self.rules.objective.capitalize()} is {basis}. The gap is to the {target}."]
         if any(row.held_out for row in self.rows):
+            unrounded = ", which are not rounded down to `levels`" * self.problem.binned
             notes.append(
-                "Rows not marked in-sample are fitted to part of the sample and measured on the rest, with no rounding "
-                "to `levels`. So their gaps mix a shortfall with overfitting and chance, and can be negative."
+                f"Rows not marked in-sample are measured on held-out observations{unrounded}. "
+                f"The {target} does not bound them, so they have no gap and may pass it."
             )
         audits = [row.audit for row in self.rows]
         if all(audit.exhaustive for audit in audits):
@@ -239,8 +241,9 @@ def compare(
             except (NotApplicableError, TooLargeError) as error:
                 left_out[name] = str(error).split(";")[0]
 
-    ranked = [replace(row, gap=ceiling.gap(getattr(row.audit.takings, bounder.objective))) for row in rows.values()]
-    ranked.sort(key=lambda row: (row.design.status != "optimal", round(row.gap, 9), row.name not in others))
+    gaps = {name: ceiling.gap(getattr(row.audit.takings, bounder.objective)) for name, row in rows.items()}
+    ranked = [row if row.held_out else replace(row, gap=gaps[name]) for name, row in rows.items()]
+    ranked.sort(key=lambda row: (row.design.status != "optimal", round(gaps[row.name], 9), row.name not in others))
     return Comparison(problem, bounder, ceiling, ceiling_seconds, tuple(ranked), left_out, perf_counter() - began)
 
 
@@ -264,7 +267,7 @@ def _audited_row(name: str, solver: Solver, problem: Auction, rules: Bounder, tu
         design,
         replace(audit, takings=held_out or audit.takings),
         seconds,
-        gap=0.0,
+        gap=None,
         held_out=held_out,
         in_sample=problem.sampled and held_out is None,
         truthful=claimed or (audit.passed and design.status != "approximate"),

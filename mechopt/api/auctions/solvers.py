@@ -13,6 +13,7 @@ from mechopt.solvers.audit.audit import Audit
 from mechopt.solvers.base import Deadline, Design, Solver, within
 from mechopt.solvers.baselines import BASELINES
 from mechopt.solvers.exact.solver import Exact
+from mechopt.solvers.learned.fresh_bids import within_budgets
 from mechopt.solvers.learned.holdout import with_held_out
 from mechopt.solvers.learned.hurried import fit_baseline
 from mechopt.solvers.learned.learners import BoostedAffine, Learned, MyersonNet, RochetNet, Tariffs
@@ -54,7 +55,7 @@ def designed(solver: Solver, problem: Auction, seed: int, deadline: Deadline) ->
     if isinstance(solver, Exact | Training):
         design = solver.design(problem)
     elif type(solver) in _CLASSES.values():
-        design = with_held_out(partial(fit_baseline, solver, deadline), problem, seed)
+        design = within_budgets(problem, with_held_out(partial(fit_baseline, solver, deadline), problem, seed))
     else:
         design = with_held_out(solver.design, problem, seed)
         if design.held_out is not None and table_in(design.mechanism) is not None:
