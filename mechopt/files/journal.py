@@ -15,6 +15,7 @@ from mechopt.formulations.errors import InputError
 
 FORMAT_VERSION = 2
 UNRECORDED = "0.1.0 (format 1)"
+_OUTDATED = "0.1.0 (format 1, older than an input)"
 
 Figures = dict[str, Any]
 
@@ -46,8 +47,8 @@ class Journal:
 
     def read(self, job: Job) -> dict[str, Figures]:
         """What each version of the code has stored for the job."""
-        paths = self._stored.get(job.key, []) + self._version_1_files(job)
-        return {figures["mechopt"]: figures for figures in map(_figures_in, paths)}
+        stored = [*map(_figures_in, self._stored.get(job.key, [])), *self._version_1_figures(job)]
+        return {figures["mechopt"]: figures for figures in stored}
 
     def write(self, job: Job, figures: Figures) -> None:
         stored = {"version": FORMAT_VERSION, "problem": job.case.name, "solver": job.solver, "seed": job.seed}
@@ -66,8 +67,8 @@ class Journal:
     def _has_version_1(self) -> bool:
         return any("-" not in path.name for path in self.folder.glob("*.json"))
 
-    def _version_1_files(self, job: Job) -> list[Path]:
-        """Their names cover only some inputs, so a result is passed over if one of the others is newer than it."""
+    def _version_1_figures(self, job: Job) -> list[Figures]:
+        """Their names cover only some inputs, so a result is outdated if one of the others is newer than it."""
         if not self._has_version_1:
             return []
         case = job.case
@@ -75,9 +76,11 @@ class Journal:
         if case.name not in self._version_1_digests:
             self._version_1_digests[case.name] = digest([case.document, *map(_version_1_digest, covered)])
         path = self.folder / f"{digest([self._version_1_digests[case.name], *job.terms])}.json"
+        if not path.exists():
+            return []
         others = set(map(Path, case.inputs or ())) - set(covered)
-        fresh = path.exists() and all(other.stat().st_mtime <= path.stat().st_mtime for other in others)
-        return [path] if fresh else []
+        fresh = all(other.stat().st_mtime <= path.stat().st_mtime for other in others)
+        return [_figures_in(path) | {"mechopt": UNRECORDED if fresh else _OUTDATED}]
 
 
 def _figures_in(path: Path) -> Figures:

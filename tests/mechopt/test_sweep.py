@@ -16,6 +16,7 @@ import pytest
 
 import mechopt as mo
 from mechopt.api.sweeps import running
+from mechopt.api.sweeps.sweep import _add_gaps
 from mechopt.files.fingerprints import code_version
 from tests.support.problems import ROOT
 
@@ -135,6 +136,24 @@ def test_a_changed_data_file_is_a_new_job(spec, tmp_path):
     for value in (3, 5):
         (tmp_path / "v.csv").write_text(f"v\n{value}\n")
         assert mo.sweep(spec(text), tmp_path / "out").rows[0]["revenue"] == value
+
+
+def test_rows_on_a_sample_say_what_they_are_and_held_out_ones_have_no_gap(spec, tmp_path):
+    (tmp_path / "v.csv").write_text("\n".join(["v", *map(str, range(1, 41))]))
+    text = GRID.replace("support = [1, 2]", 'file = "v.csv", column = "v", levels = 2').replace("2, 3, 4", "2")
+    result = mo.sweep(spec(text), tmp_path / "out")
+    assert [(row["in_sample"], row.get("gap")) for row in result.rows] == [(True, pytest.approx(0)), (False, None)]
+    assert [row[2] for row in result.page().rows] == ["optimal (in-sample)", "baseline (held out)"]
+
+
+@pytest.mark.parametrize("cut_short", [False, True])
+def test_a_gap_says_when_the_clock_stopped_every_bound(cut_short):
+    rows = [
+        {"problem": "p", "status": "bounded", "upper_bound": 5.0, "cut_short": cut_short},
+        {"problem": "p", "status": "time_limit", "upper_bound": 4.0, "revenue": 3.0},
+    ]
+    _add_gaps(rows, "revenue")
+    assert (rows[1]["gap"], rows[1]["gap_cut_short"]) == (0.25, cut_short)
 
 
 def test_a_job_that_goes_wrong_is_a_row(spec, tmp_path, monkeypatch):

@@ -41,8 +41,9 @@ def figures(job: Job) -> Iterator[dict[str, Any]]:
         from mechopt.solvers.audit.audit import Auditor
 
         auditor = configured(Auditor, options, thorough=result.status == "approximate", time_limit=job.time_limit / 2)
-        audited = auditor.audit(problem, result.mechanism).figures()
-        yield {name: audited[name] for name in ("regret", "max_regret", "exhaustive", "passed")}
+        audit = auditor.audit(problem, result.mechanism)
+        verdicts = {name: getattr(audit, name) for name in ("exhaustive", "passed", "violated", "inconclusive")}
+        yield {"regret": audit.regret.mean, "max_regret": audit.regret.worst} | verdicts
 
 
 def _die_with_parent() -> None:

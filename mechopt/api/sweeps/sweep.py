@@ -30,6 +30,14 @@ if TYPE_CHECKING:
 
 _FAILURES = ("failed", "out_of_time", "out_of_memory")
 _MOST_SHOWN = 200
+_MARKS = {
+    "in_sample": "in-sample",
+    "held_out": "held out",
+    "cut_short": "cut short",
+    "unfinished": "cut short",
+    "violated": "fails the audit",
+    "inconclusive": "audit inconclusive",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,12 +77,12 @@ class Sweep(Result):
                 amount(shown[objective], shown.get(f"{objective}_se", 0.0)) if shown else middle("upper_bound", ".7g")
             )
             status = ", ".join(dict.fromkeys(row["status"].replace("_", " ") for row in rows))
-            if any(row["mechopt"] == UNRECORDED for row in rows):
-                status += " (older mechopt)"
+            marks = list(dict.fromkeys(mark for name, mark in _MARKS.items() if any(row.get(name) for row in rows)))
+            marks += ["older mechopt"] * any(row["mechopt"] == UNRECORDED for row in rows)
             return [
-                status,
+                status + f" ({', '.join(marks)})" * bool(marks),
                 value,
-                middle("gap", ".2%"),
+                "at most " * any(row.get("gap_cut_short") for row in rows) + middle("gap", ".2%"),
                 middle("regret", ".2g"),
                 middle("seconds", ".2f"),
                 middle("peak_mb", ".0f"),
@@ -85,6 +93,11 @@ class Sweep(Result):
             "Figures are medians over seeds. The gap is to the optimum where one was found, and otherwise to the "
             "ceiling. Regret is a lower bound, unless results.csv marks its audit exhaustive."
         ]
+        if any(row.get("held_out") or row.get("in_sample") for row in self.rows):
+            notes.append(
+                "In-sample figures are for a sample's own distribution, rounded down to any `levels`. Held-out ones "
+                "estimate what fresh bids bring. The first do not bound the second, which have no gap."
+            )
         if len(groups) > _MOST_SHOWN:
             notes.append(f"results.csv has all {len(groups):,} rows.")
         if unrecorded := sum(row["mechopt"] == UNRECORDED for row in self.rows):
@@ -93,7 +106,7 @@ class Sweep(Result):
             notes.append(f"earlier.csv has {counted(len(self.earlier), 'row')} from other versions of mechopt.")
         troubles = Counter((row["solver"], row["message"].split(";")[0]) for row in self.rows if "message" in row)
         notes += [f"{solver}, {counted(count, 'job')}: {why}." for (solver, why), count in troubles.most_common(10)]
-        summary = [f"{len(self.rows):,} jobs, of which {self.ran:,} ran now, in {self.seconds:.1f} s."]
+        summary = [f"{counted(len(self.rows), 'job')}, of which {self.ran:,} ran now, in {self.seconds:.1f} s."]
         header = ["problem", "solver", "status", objective, "gap", "regret", "seconds", "peak MB"]
         return Page(self.plan.name, summary, header, table, notes, text_columns=["solver", "status"])
 
@@ -148,6 +161,7 @@ def sweep(
             elif waiting:
                 run_on_cluster(waiting, keep, scheduler)
         rows = [_labels(job) | sizes[job.case.name] | done[job.key] for job in jobs]
+        _mark_in_sample(rows)
         _add_gaps(rows, plan.options.get("objective", "revenue"))
         earlier = [
             _labels(job) | figures
@@ -188,6 +202,8 @@ def _checked(plan: Plan) -> tuple[Plan, dict[str, Figures], list[Job]]:
         cases.append(case)
         kinds[problem.kind] = solvers_of(problem)
         sizes[case.name] = {"kind": problem.kind}
+        if isinstance(problem, Auction) and problem.sampled:
+            sizes[case.name]["observations"] = problem.smallest_sample
         if isinstance(problem, Auction) and problem.profile_count:
             sizes[case.name]["log10_profiles"] = log10(problem.profile_count)
         if plan.ceiling and isinstance(problem, Auction):
@@ -221,12 +237,19 @@ def _labels(job: Job) -> Figures:
     return {"problem": case.name, "family": case.family, **settings, "solver": job.solver, "seed": job.seed}
 
 
+def _mark_in_sample(rows: list[Figures]) -> None:
+    """Results of format 1 say only when they are held out."""
+    for row in rows:
+        if "observations" in row and ("revenue" in row or "upper_bound" in row):
+            row["in_sample"] = not row.get("held_out")
+
+
 def _add_gaps(rows: list[Figures], objective: str) -> None:
     """Only the ceiling job's bound can be a sampled one, so taking the lowest costs no confidence."""
-    bounds: dict[str, float] = {}
+    bounding = sorted((row for row in rows if "upper_bound" in row), key=lambda row: -row["upper_bound"])
+    lowest = {row["problem"]: row["upper_bound"] for row in bounding}
+    finished = {row["problem"] for row in bounding if not row.get("cut_short") and row["status"] != "time_limit"}
     for row in rows:
-        if "upper_bound" in row:
-            bounds[row["problem"]] = min(row["upper_bound"], bounds.get(row["problem"], float("inf")))
-    for row in rows:
-        if objective in row and bounds.get(row["problem"], 0) > 0:
-            row["gap"] = 1 - row[objective] / bounds[row["problem"]]
+        if objective in row and not row.get("held_out") and lowest.get(row["problem"], 0) > 0:
+            row["gap"] = 1 - row[objective] / lowest[row["problem"]]
+            row["gap_cut_short"] = row["problem"] not in finished
