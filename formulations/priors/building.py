@@ -10,9 +10,12 @@ from numpy.typing import ArrayLike
 from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import InputError, require_count
 from mechopt.formulations.priors.continuous import Continuous, tabulate
-from mechopt.formulations.priors.finite import Finite, checked_probabilities
+from mechopt.formulations.priors.finite import Finite, as_written, checked_probabilities
 from mechopt.formulations.priors.finite import Prior as Prior
 from mechopt.formulations.priors.from_scipy import MAX_LEVELS, from_scipy
+
+# Past the table's last knot, a corner would join two distant values by a straight line, and inflate the mean.
+_FAINTEST_CORNER = 1e-15
 
 
 def as_prior(distribution: Any) -> Prior:
@@ -55,14 +58,14 @@ def _mixed_table(parts: list[tuple[Prior, float]]) -> Continuous:
     values = np.repeat(values, 2)
     atoms = [part.atoms() for part, _ in parts]
     ends = [[part.lowest, part.highest] for part, _ in parts]
-    corners = tails[np.isin(values, np.concatenate([*atoms, *ends]))]
+    corners = tails[np.isin(values, np.concatenate([*atoms, *ends])) & (tails > _FAINTEST_CORNER)]
     rising_tails = tails[::-1].copy()
     falling_values = values[::-1].copy()
-    return tabulate(
-        lambda tail: np.interp(tail, rising_tails, falling_values),
-        bounded=all(np.isfinite(part.highest) for part, _ in parts),
-        corners=corners,
-    )
+    table = tabulate(lambda tail: np.interp(tail, rising_tails, falling_values), bounded=True, corners=corners)
+    # A rare component far above the rest would pass for an endless tail, so the parts say what lies beyond the table.
+    unbounded = sum(share * part.excess for part, share in parts if isinstance(part, Continuous))
+    cut_off = np.trapezoid(np.maximum(falling_values - table.highest, 0), rising_tails)
+    return replace(table, excess=float(unbounded + cut_off)) if unbounded else table
 
 
 def _survival_on_both_sides(prior: Prior, points: Floats) -> Floats:
@@ -80,7 +83,7 @@ def levels(distribution: Any, count: int) -> Finite:
     source = ((prior, 1.0),) if prior.observations else ()
     tails = 1 - np.arange(count) / count
     if isinstance(prior, Continuous):
-        return Finite(prior.at_tail(tails), observations=prior.observations, binned=True, parts=source)
+        return Finite(as_written(prior.at_tail(tails)), observations=prior.observations, binned=True, parts=source)
     tails -= 1e-10  # A bin that starts exactly at a point starts with that point, whatever the rounding.
     if prior.support.ndim == 1:
         return Finite(prior.at_tail(tails), observations=prior.observations, binned=True, parts=source)

@@ -29,6 +29,13 @@ def checked_probabilities(count: int, probabilities: ArrayLike | None, weights: 
     return np.asarray(masses / total)
 
 
+def as_written(values: Floats) -> Floats:
+    """Computed values, less any rounding error that lifts one above a short decimal. A typed bid must reach it."""
+    digits = 10.0 ** (9 - np.floor(np.log10(np.maximum(values, 1e-100))))
+    short = np.round(values * digits) / digits
+    return np.where(values <= short * (1 + 1e-12), np.minimum(values, short), values)
+
+
 @dataclass(frozen=True, init=False, eq=False)
 class Finite:
     """A distribution on listed points, which are kept sorted and distinct.

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from mechopt.formulations.arrays import Floats
 from mechopt.formulations.errors import InputError, TooLargeError
 from mechopt.formulations.priors import density
 from mechopt.formulations.priors.continuous import Continuous, tabulate, uniform
-from mechopt.formulations.priors.finite import Finite, Prior
+from mechopt.formulations.priors.finite import Finite, Prior, as_written
 
 MAX_LEVELS = 1_000_000
 
@@ -34,7 +35,7 @@ def from_scipy(distribution: Any) -> Prior:
     if high <= 0:
         return Finite([0.0])
     if hasattr(family, "xk"):
-        return Finite(np.maximum(family.xk + (low - family.xk.min()), 0), family.pk)
+        return _shifted(family.xk, low - family.xk.min(), family.pk)
     if isinstance(family, stats.rv_discrete):
         return _discrete(*_unshifted(distribution))
     # SciPy does not export this class.
@@ -100,7 +101,12 @@ def _discrete(distribution: Any, shift: float) -> Finite:
     masses = distribution.pmf(points)
     if not abs(masses.sum() - 1) < 1e-6:
         raise InputError(f"the distribution's probabilities add up to {masses.sum():.6g}, not 1")
-    return Finite(np.maximum(points + shift, 0), weights=masses)
+    return _shifted(points, shift, masses)
+
+
+def _shifted(points: Floats, shift: float, masses: Floats) -> Finite:
+    values = np.maximum(points + shift, 0.0)
+    return Finite(as_written(values) if shift else values, weights=masses)
 
 
 def _bulk(distribution: Any, low: float, high: float) -> tuple[float, float]:
