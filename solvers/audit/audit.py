@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mechopt.formulations.arrays import Ints
 from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles
 from mechopt.formulations.auction.rules import Incentives, Participation, Rules
@@ -14,7 +15,13 @@ from mechopt.formulations.errors import require_count, require_positive
 from mechopt.solvers.audit.coverage import Coverage
 from mechopt.solvers.audit.exhaustive import OutcomeTable, exhaustible
 from mechopt.solvers.audit.oracle import Oracle
-from mechopt.solvers.audit.outside import BidRange, check_bid_range, outside_range
+from mechopt.solvers.audit.outside import (
+    BidRange,
+    check_bid_range,
+    inside_range,
+    outside_range,
+    takes_only_declared_types,
+)
 from mechopt.solvers.audit.ranges import ReportRange
 from mechopt.solvers.audit.regret import Regret
 from mechopt.solvers.audit.searched import Searcher
@@ -30,6 +37,7 @@ _USUAL_PROFILES = 4096
 _USUAL_PROFILES_WITH_GRADIENTS = 1024
 _SAMPLED_BIDS = 1 << 22
 _OUTSIDE_EFFORT = 0.15
+_TIED_PROFILES = 32
 
 
 @dataclass(frozen=True)
@@ -76,9 +84,21 @@ class Audit:
         return bool(self.witnesses)
 
     @property
+    def doubt(self) -> str | None:
+        """Why finding no violation is not a pass, if it is not, and what to do about it."""
+        if shortfall := self.coverage.shortfall:
+            return f"{shortfall}. Allow more time (--time-limit) or more profiles (--profiles)"
+        if (item := self.tolerances.drowned_item(self.coverage.problem, self.regret.worst)) is not None:
+            return (
+                f"a gain of {self.regret.worst:.3g} is large for item {item}, and could be "
+                f"{self.tolerances.precision.name} rounding of the dearer items. Compute in float64, or set --tolerance"
+            )
+        return None
+
+    @property
     def inconclusive(self) -> bool:
-        """No violation was found, but too little was searched for that to be a pass."""
-        return not self.violated and self.coverage.shortfall is not None
+        """No violation was found, but the audit saw too little for that to be a pass."""
+        return not self.violated and self.doubt is not None
 
     @property
     def passed(self) -> bool:
@@ -150,16 +170,19 @@ class Auditor:
         oracle = Oracle(problem, mechanism, probe_seconds=max(0.05 * deadline.left, 0.2))
         tolerance = Tolerance.of(problem, oracle.precision, self.tolerance)
         searcher = Searcher(oracle, tolerance, self._rng(), self.thorough, bayesian=self.ic == "bic")
-        inside = ReportRange.of_prior(problem, np.inf if self.bid_range is None else self.bid_range[1])
 
         audit = self._exhaustively(searcher, deadline.share(0.7))
         if audit is None:
             tally = Tally(oracle, tolerance)
             tally.add_prior(searcher.rng, deadline.share(0.2))
             profiles = self._profiles_to_search(searcher, deadline)
-            audit = self._by_search(searcher, tally, inside, profiles, deadline)
+        elif takes_only_declared_types(oracle):
+            return audit
         else:
             profiles = _some_listed_profiles(problem, searcher.rng)
+        inside = inside_range(oracle, profiles[:1], self.bid_range)
+        if audit is None:
+            audit = self._by_search(searcher, tally, inside, profiles, deadline)
         return self._with_outside(audit, searcher, inside, profiles[:FIRST_PROFILES], deadline)
 
     @property
@@ -221,6 +244,12 @@ class Auditor:
         if given and regret.profiles:
             searched = replace(found.misreports.profiles, weights=np.zeros(regret.profiles))
             tally.check(searched, oracle(searched))
+        elif oracle.problem.joint is None and len(oracle.problem.bidders) > 1 and regret.profiles:
+            tied = _tied(found.misreports.profiles[:_TIED_PROFILES], inside.priors)
+            tally.check(tied, oracle(tied))
+            if regret.witness is None and not searcher.bayesian:
+                at_ties = searcher.search(inside, tied, deadline.share(0.2), effort=0, all_wanted=False)
+                regret = replace(regret, worst=max(regret.worst, at_ties.worst), witness=at_ties.witness)
 
         violations = tally.violations()
         unfinished = False
@@ -270,6 +299,13 @@ class Auditor:
         rate = float((found.misreports.serious * found.misreports.shares).sum() / max(1, len(found.misreports)))
         witness = found.witness and replace(found.witness, outside=True)
         return replace(audit, outside=Violation(found.worst, rate, witness), coverage=coverage)
+
+
+def _tied(profiles: Profiles, priors: Ints) -> Profiles:
+    """`profiles` with one type for all who share a prior. A continuous prior never draws a tie, but real bids tie."""
+    leaders = np.unique(priors, return_index=True)[1][priors]
+    values, budgets, tasks = (part[:, leaders] for part in (profiles.values, profiles.budgets, profiles.tasks))
+    return Profiles(values, budgets, tasks, np.zeros(len(profiles)))
 
 
 def _some_listed_profiles(problem: Auction, rng: np.random.Generator) -> Profiles:

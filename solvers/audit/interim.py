@@ -27,6 +27,7 @@ _CONFIRMING = (1 << 10, 1 << 13, 1 << 16)
 _CONFIRMING_BIDS = 1 << 22
 _PARTICIPATION_PROFILES = 128
 _FAR_CHEAPER = 30
+_NEARLY_ALL = 1 - 1e-6  # A mechanism may refuse the very end of a continuous prior.
 
 
 def rival_count(calls: float, fewest: int, most: int) -> int:
@@ -55,7 +56,7 @@ class InterimJudge:
         """The worst expected loss among the lowest types, sampled ones, and a `suspect` that can lose ex post."""
         sampler, rng = self.rivals.sampler, self.rivals.rng
         count = len(self.oracle.problem.bidders)
-        lowest = sampler.at(np.ones((sampler.dimensions, 1)))
+        lowest = sampler.at(np.full((sampler.dimensions, 1), _NEARLY_ALL))
         rivals_each = rival_count(calls / (count * _PARTICIPATION_PROFILES), 64, 1024)
         sample = sampler.plain(int(np.clip(calls / rivals_each, 8, count * _PARTICIPATION_PROFILES)), rng)
 

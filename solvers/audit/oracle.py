@@ -17,6 +17,7 @@ from mechopt.formulations.errors import InputError
 from mechopt.formulations.mechanisms.base import Mechanism, Outcome
 from mechopt.formulations.mechanisms.neural import NeuralAuction, network_outcome
 from mechopt.formulations.offloading.problem import Offloading
+from mechopt.formulations.offloading.table import table_in
 from mechopt.solvers.audit.pacing import Pacer
 from mechopt.solvers.audit.precision import DOUBLE, coarsest, inner_precision, precision_of
 
@@ -38,6 +39,7 @@ class Oracle:
         self.problem, self._mechanism = problem, mechanism
         self._tensor: dict[str, Any] | None = None
         self._keywords = [name for name in _offered(problem) if _accepts(mechanism, name)]
+        self.table = table_in(mechanism)
         self.precision = DOUBLE
         self.pacer = Pacer(len(problem.bidders) * problem.items)
         self.differentiable = False

@@ -1,4 +1,6 @@
-"""Which reports outside the prior's range a mechanism takes."""
+"""Which reports at the ends of the prior's range, and outside it, a mechanism takes."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +18,7 @@ BidRange = tuple[float, float]
 _HIGHEST_MULTIPLE = 10
 _ASKED_PRIORS = 6
 _ASKED_AXES = 12
+_INSIDE_AN_END = 1e-6
 _IRRATIONAL = 2**-0.5  # This far along a prior's range lies no declared value.
 
 
@@ -32,6 +35,34 @@ def check_bid_range(problem: Auction, bid_range: BidRange) -> None:
                     f"bid_range is {ends[0]:g} to {ends[1]:g}, so a bidder with the value {value:g} could not bid "
                     "truthfully; widen it, or narrow the prior"
                 )
+
+
+def takes_only_declared_types(oracle: Oracle) -> bool:
+    """Whether a mechanism that has answered every declared type is a table with no further rows."""
+    problem = oracle.problem
+    return oracle.table is not None and all(
+        np.array_equal(rows[:, : problem.items], problem.bidders[member].types.values)
+        for members, rows in zip(oracle.table.groups, oracle.table.types, strict=True)
+        for member in members
+    )
+
+
+def inside_range(oracle: Oracle, profile: Profiles, bid_range: BidRange | None) -> ReportRange:
+    """The prior's range, less an end that the mechanism refuses: no bidder has the value 0 under a lognormal prior."""
+    inside = ReportRange.of_prior(oracle.problem, np.inf if bid_range is None else bid_range[1])
+    if oracle.problem.finite:
+        return inside
+    ends = inside.rungs.copy()
+    items = oracle.problem.items
+    for end, inwards in enumerate((1, -1)):
+        reports = inside.snapped(np.arange(len(inside.priors)), ends[inside.priors, None, :, end])[:, 0]
+        budgets = profile.budgets
+        if oracle.problem.private_budgets:
+            private = [bidder.private_budget is not None for bidder in oracle.problem.bidders]
+            budgets = np.where(private, reports[:, -1], budgets)
+        if oracle.unless_refused(replace(profile, values=reports[None, :, :items], budgets=budgets)) is None:
+            ends[..., end] += inwards * max(_INSIDE_AN_END, oracle.precision.epsilon) * inside.widths
+    return replace(inside, knots=np.clip(inside.knots, ends[..., :1], ends[..., 1:]), rungs=ends)
 
 
 def outside_range(

@@ -22,6 +22,7 @@ class Pacer:
         self.deadline = Deadline(None)
         self.seconds_per_profile = 0.0
         self.timed_batch = 0
+        self.answered = 0
 
     @contextmanager
     def until(self, deadline: Deadline) -> Iterator[None]:
@@ -59,3 +60,4 @@ class Pacer:
                 self.seconds_per_profile = (monotonic() - started) / size / cost
                 self.timed_batch = size
             done += size
+            self.answered += size

@@ -44,7 +44,7 @@ class MisreportSearch(Incumbents):
         tries = [self._rungs(which), low + (own - low) * factors]
         if self.situations.rivals_known:
             outbidding = self._landmarks[which, :1]
-            tries += [outbidding, np.minimum(outbidding, own)]
+            tries += [outbidding, np.minimum(outbidding, own), self._landmarks[which, -1:]]
         points = np.concatenate(tries, axis=1)
         # A misreport of values and one of the budget may each spoil the other.
         points[:, 1::2, self.situations.values.shape[1] :] = own[..., self.situations.values.shape[1] :]
@@ -144,17 +144,17 @@ class MisreportSearch(Incumbents):
 
     @cached_property
     def _landmarks(self) -> Floats:
-        """Bids at which outcomes may jump, (situations, 4, axes): just above and below the two highest rivals'."""
+        """Bids at which outcomes may jump, (situations, 5, axes): beside the two highest rivals', and then a tie."""
         situations = self.situations
         padded = np.pad(situations.profiles.values, ((0, 0), (2, 0), (0, 0)))
         first, second, third = np.sort(padded, axis=1)[:, :-4:-1][situations.rows].swapaxes(0, 1)
         highest = np.where(situations.values >= first, second, first)
         next_highest = np.where(situations.values >= second, third, second)
-        rivals = np.stack([highest, highest, next_highest, next_highest], axis=1)
+        rivals = np.stack([highest, highest, next_highest, next_highest, highest], axis=1)
         items = highest.shape[1]
         steps = 1e-7 * self.widths[:, None, :items] + 2 * situations.tolerance.precision.epsilon * rivals
-        landmarks = np.repeat(self.truths[:, None], 4, axis=1)
-        landmarks[..., :items] = rivals + np.array([1, -1, 1, -1])[:, None] * steps
+        landmarks = np.repeat(self.truths[:, None], 5, axis=1)
+        landmarks[..., :items] = rivals + np.array([1, -1, 1, -1, 0])[:, None] * steps
         return landmarks
 
     def _jittered(self, which: Ints, points: int) -> Floats:

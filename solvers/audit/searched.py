@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import prod
+from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -69,9 +70,14 @@ class Searcher:
         affordable = min(calls, self.oracle.pacer.profiles_within(deadline.left / 2))
         count = rival_count(affordable / (situations * _TRIES_AGAINST_EACH_SAMPLE), 32 if self.thorough else 16, 256)
         survey = replace(survey, calls=calls, rivals=judge.rivals, rival_count=count)
+        started = monotonic()
+        answered = self.oracle.pacer.answered
         chosen = survey.run(profiles, deadline.share(0.55), all_wanted=all_wanted)
+        # A measurement that overruns loses the whole search, and the mechanism's own time is only part of a call's.
+        calls_per_second = (self.oracle.pacer.answered - answered) / max(monotonic() - started, 1e-6)
+        measuring = min(affordable / 4, calls_per_second * deadline.left / 3)
         with self.oracle.pacer.until(deadline):
             if len(chosen):
-                measured, witness = judge.misreports(chosen, survey.reports, affordable / 4)
+                measured, witness = judge.misreports(chosen, survey.reports, measuring)
                 return Finding(measured, witness.amount if witness else 0.0, witness)
         return Finding(Misreports.none(profiles), 0.0, None)

@@ -50,6 +50,16 @@ class Tolerance:
         """What a misreport adds to the tolerance, by making the mechanism round larger numbers."""
         return np.asarray(self.rounding * np.maximum(bid_totals - value_totals, 0))
 
+    def drowned_item(self, problem: Auction, gain: float) -> int | None:
+        """An item so cheap that rounding of the others excuses a `gain` of half the spread of its values."""
+        if gain <= self.least or self.chosen:
+            return None
+        marginals = [bidder.marginals for bidder in problem.distinct_bidders]
+        highs = np.max([[_high_value(prior) for prior in priors] for priors in marginals], axis=0)
+        spreads = highs - np.min([[prior.lowest for prior in priors] for priors in marginals], axis=0)
+        excused = min(gain, self.rounding * highs.sum())
+        return next((item for item, spread in enumerate(spreads) if 0 < spread <= 2 * excused), None)
+
     def describe(self) -> str:
         if self.chosen:
             return f"{self.least:.2g}"
@@ -62,14 +72,17 @@ def _smallest_stake(problem: Auction) -> float:
     return min(stake for stake in (problem.value_scale, *map(_stake, marginals), *budgets) if stake > 0)
 
 
+def _high_value(prior: Prior) -> float:
+    return prior.highest if np.isfinite(prior.highest) else float(prior.at_tail(np.array(0.01)))
+
+
 def _stake(prior: Prior) -> float:
     """A high value, unless the low values, or the differences between values, are far smaller."""
+    high = _high_value(prior)
     if isinstance(prior, Finite):
-        high = prior.highest
         low = prior.support.min(where=prior.support > 0, initial=high)
     else:
-        low, nearly_highest = prior.at_tail(np.array([0.99, 0.01]))
-        high = prior.highest if np.isfinite(prior.highest) else nearly_highest
+        low = float(prior.at_tail(np.array(0.99)))
         low = max(low, 1e-8 * high) if low > 0 else high
     spread = high - prior.lowest
     return float(min(high, _STAKE_MULTIPLE * low, _STAKE_MULTIPLE * spread if spread > 0 else high))

@@ -82,7 +82,7 @@ class Verification(Result):
 
     @property
     def inconclusive(self) -> bool:
-        """No violation was found, but too little was searched for that to be a pass."""
+        """No violation was found, but the audit saw too little for that to be a pass."""
         return self.audit.inconclusive and not self.violated
 
     @property
@@ -103,10 +103,7 @@ class Verification(Result):
         if self.violated:
             return "Violation: the revenue shows that a rule is broken, though the search found no witness."
         if self.inconclusive:
-            return (
-                f"Inconclusive: no violation was found, but {audit.coverage.shortfall}. "
-                "Allow more time (--time-limit) or more profiles (--profiles)."
-            )
+            return f"Inconclusive: no violation was found, but {audit.doubt}."
         if audit.exhaustive:
             return f"Truthful and feasible on the declared types, to within {audit.tolerances.describe()}."
         return (
