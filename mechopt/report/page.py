@@ -80,7 +80,10 @@ def amount(value: float, error: float = 0.0, digits: int = 7) -> str:
     if not error:
         return f"{value + 0.0:.{digits}g}"
     known = floor(log10(max(abs(value), error))) - floor(log10(error)) + 1
-    return f"{f'{value:#.{min(max(known, 2), digits)}g}'.removesuffix('.')} ± {error:.1g}"
+    shown = f"{value:#.{min(max(known, 2), digits)}g}".removesuffix(".")
+    if "e+" in shown and abs(value) < 1e7:
+        shown = f"{float(shown):.0f}"
+    return f"{shown} ± {float(f'{error:.1g}'):g}"
 
 
 def basis(error: float) -> str:
