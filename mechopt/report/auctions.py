@@ -50,13 +50,14 @@ def gallery(
 def _bracket(bars: list[Bar], ceiling: Ceiling, objective: str) -> Figure:
     caption = "Whiskers are two standard errors. Red marks a mechanism that fails the audit."
     best = max((bar.value for bar in bars if bar.passed), default=None)
-    shaded = best is not None and not ceiling.attained
+    shaded = best is not None and not ceiling.attained and not ceiling.in_sample
     figure = captioned("The optimum lies in the shaded band. " * shaded + caption, 8, 1.1 + 0.33 * len(bars))
     axes = figure.subplots()
     if best is not None and shaded:
         axes.axvspan(best, ceiling.upper_bound, color=BLUE, alpha=0.15, linewidth=0)
     axes.axvline(ceiling.upper_bound, color=INK, linewidth=1.2)
-    axes.set_title(f"{'optimum' if ceiling.attained else 'ceiling'} {ceiling.upper_bound:.5g} (line)", loc="right")
+    line = "in-sample " * ceiling.in_sample + ("optimum" if ceiling.attained else "ceiling")
+    axes.set_title(f"{line} {ceiling.upper_bound:.5g} (line)", loc="right")
     for position, bar in enumerate(bars):
         axes.errorbar(bar.value, position, xerr=2 * bar.error, fmt="o", color=BLUE if bar.passed else RED)
     axes.set_yticks(range(len(bars)), [bar.name[:40] for bar in bars])

@@ -11,6 +11,7 @@ from mechopt.formulations.auction.problem import Auction
 from mechopt.formulations.auction.profiles import ProfileIndex, listed_profiles, profile_probabilities
 from mechopt.formulations.auction.sampling import Profiles
 from mechopt.formulations.mechanisms.base import Outcome
+from mechopt.formulations.priors.continuous import Continuous
 from mechopt.solvers.audit.oracle import Oracle
 from mechopt.solvers.audit.pacing import OutOfTimeError
 from mechopt.solvers.audit.tolerance import Tolerance
@@ -112,7 +113,10 @@ class Tally:
         sums, exact = np.array(self._sums), len(self._sums) == 1
         revenue, welfare = sums.mean(0).tolist()
         errors = [0.0, 0.0] if exact else (sums.std(0, ddof=1) / np.sqrt(len(sums))).tolist()
-        return Takings(revenue, errors[0], welfare, errors[1], self._count, exact)
+        # No draw passes a prior's last knot, and the mechanism may or may not serve the value beyond it.
+        priors = (prior for bidder in self.problem.bidders for prior in bidder.factors)
+        unseen = sum(prior.excess for prior in priors if isinstance(prior, Continuous))
+        return Takings(revenue, errors[0], welfare, float(np.hypot(errors[1], unseen)), self._count, exact)
 
     def violations(self) -> dict[Fault, Violation]:
         found = {fault: Violation(worst) for fault, worst in self._worst.items()}
