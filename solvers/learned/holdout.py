@@ -27,9 +27,10 @@ def with_held_out(fit: Callable[[Auction], Design], problem: Auction, seed: int)
     for sample, bidders in bidders_by_sample(problem).items():
         if sample.observations < (least := max(_LEAST_OBSERVATIONS, _OBSERVATIONS_PER_BIDDER * bidders)):
             raise NotApplicableError(
-                f"a sample of {sample.observations:,} is too small to hold any out, which takes at least {least:,}"
+                f"a sample of {sample.observations:,} is too small to hold any out: "
+                f"give at least {least:,} observations"
                 + f" ({_OBSERVATIONS_PER_BIDDER} for each bidder that it stands for)" * (least > _LEAST_OBSERVATIONS)
-                + "; give more observations, declare a prior in its place, or use --solver exact for its own optimum"
+                + ", or declare a prior in its place; where it applies, --solver exact gives the sample's own optimum"
             )
     # A stream of its own: a sample that was simulated from the same seed would otherwise be split by its values.
     training, held_out = split(problem, np.random.default_rng([seed, 0x5B117]))

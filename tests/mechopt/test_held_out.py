@@ -131,6 +131,12 @@ def test_held_out_rows_have_no_gap_to_the_samples_own_optimum():
     assert table["myerson"].revenue > table.upper_bound  # The grid rounds every value down.
     assert {row.name: row.gap for row in table.rows if row.gap is not None} == {"exact": pytest.approx(0)}
     assert [row[2] for row in table.page().rows if row[2]] == ["0.00%"]
+    assert "Figures are for the grid" not in repr(table)
+
+
+def test_compare_on_too_small_a_sample_gives_the_way_forward():
+    table = mo.compare(alike(mo.samples(DRAWS[:3])))
+    assert table.left_out["learned"].endswith("give at least 8 observations, or declare a prior in its place")
 
 
 @pytest.mark.parametrize(

@@ -160,7 +160,8 @@ class Comparison(Result):
         for reason in dict.fromkeys(self.left_out.values()):
             names = ", ".join(name for name, its in self.left_out.items() if its == reason)
             notes.append(f"Left out {names}: {reason}.")
-        return notes + ceiling_notes(self.problem, self.ceiling)
+        measured_on = next((row.design.held_out for row in self.rows if row.design.held_out), self.problem)
+        return notes + ceiling_notes(measured_on, self.ceiling)
 
     def _bases(self) -> list[str]:
         """What the table's figures rest on."""
@@ -169,7 +170,7 @@ class Comparison(Result):
         target = "in-sample " * self.ceiling.in_sample + ("optimum" if self.ceiling.attained else "ceiling")
         notes = [f"{self.rules.objective.capitalize()} is {basis}. The gap is to the {target}."]
         if any(row.held_out for row in self.rows):
-            unrounded = ", which are not rounded down to `levels`" * self.problem.binned
+            unrounded = ". Only in-sample figures round a sample down to its `levels`" * self.problem.binned
             notes.append(
                 f"Rows not marked in-sample are measured on held-out observations{unrounded}. "
                 f"The {target} does not bound them, so they have no gap and may pass it."

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 # Under a time limit, the figures and the audit each get this share of it, and this many seconds more.
 _CLOSING_SHARE, _CLOSING_SECONDS = 0.04, 0.4
+# A small table is audited in milliseconds, but with less than this a busy machine would turn to a slower search.
+_TABLE_AUDIT_SECONDS = 1.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,7 +134,8 @@ def solve(problem: Auction, solver: Solver | str | None = None, **options: Unpac
     takings, estimated = _takings(problem, design, seed, Deadline(unused))
     if claims_truthfulness(solver, design):
         # A check in proportion to the work done, so that what is quick stays quick.
-        seconds = _CLOSING_SHARE * (perf_counter() - started) + _CLOSING_SECONDS / 2
+        least = _CLOSING_SECONDS / 2 if table_in(design.mechanism) is None else _TABLE_AUDIT_SECONDS
+        seconds = _CLOSING_SHARE * (perf_counter() - started) + least
         auditor = Auditor(ic=rules.ic, ir=rules.ir, seed=seed, thorough=False, time_limit=seconds)
         require_no_violation(design, auditor.audit(problem, design.mechanism))
 
