@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 import numpy as np
 
@@ -118,7 +118,7 @@ def _batches(
             sep=separator,
             names=range(room),
             dtype=dict.fromkeys(set(range(room)).difference(decimals), object),
-            na_values=dict.fromkeys(decimals, ("",)),
+            na_values=cast(Any, dict.fromkeys(decimals, ("",))),  # The stubs know only names of columns.
             keep_default_na=False,
             skip_blank_lines=False,
             skipinitialspace=True,
