@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mechopt.formulations.arrays import Floats, one_for_each
-from mechopt.formulations.errors import InputError, require_count, require_positive
+from mechopt.formulations.errors import NotApplicableError, require_count, require_positive
 from mechopt.formulations.populations.game import EvolutionaryGame, require_game
 from mechopt.solvers.base import Deadline
 
@@ -60,7 +60,7 @@ class Agents:
         sizes = next(sizes for sizes in (self.members, game.members, DEFAULT_MEMBERS) if sizes is not None)
         members = one_for_each("members", sizes, len(begun), "population")
         if (members % 1).any() or members.min() < 1 or members.max() > 1e15:
-            raise InputError("agents need a whole number of members in each population, from 1 to 1e15")
+            raise NotApplicableError("agents need a whole number of members in each population, from 1 to 1e15")
         rng, period = np.random.default_rng(self.seed), self.period or _short_period(game, begun)
         counts = rng.multinomial(members.astype(np.int64), begun, size=(runs, len(begun)))
         shares, every = counts / members[:, None], -(-self.periods // _RECORDS)

@@ -17,7 +17,7 @@ from mechopt.populations import (
     rest_points,
     sell_clusters,
 )
-from mechopt.solvers.dynamics import groups
+from mechopt.solvers.dynamics import clusters, groups
 
 SCALE = int(os.environ.get("MECHOPT_TWINS", "1"))
 OWNERS = Owners(mo.Bidder(mo.uniform(0, 1), count=4), "coverage")
@@ -102,3 +102,16 @@ def test_a_result_that_fails_its_check_is_an_error(monkeypatch):
 
 def test_a_payoff_function_may_have_very_many_strategies():
     assert PopulationGame(lambda x: -x, 200_000).vectorised
+
+
+def test_a_row_that_fails_its_check_ends_the_comparison(monkeypatch):
+    game = ClusterGame(**CLUSTERS)
+    monkeypatch.setattr(clusters, "_by_cvxpy", lambda game, deadline: np.full(game.start.shape, np.nan))
+    with pytest.raises(mo.SolverError, match="no equilibrium was certified"):
+        mo.compare(game)
+
+
+def test_a_row_that_does_not_apply_is_a_note():
+    comparison = mo.compare(ClusterGame(**CLUSTERS | {"workers": [30.5, 50]}))
+    assert list(comparison.solutions) == ["exact", "cvxpy", "replicator"]
+    assert any(note.startswith("No row for agents") for note in comparison.notes)

@@ -15,7 +15,7 @@ from mechopt.api.populations.methods import GROUP_BASELINES, GameSolver, has_pot
 from mechopt.api.populations.solution import GameSolution
 from mechopt.api.populations.solve import solve
 from mechopt.api.populations.wording import nested, outcome, outcome_name, outcome_text
-from mechopt.formulations.errors import InputError, SolverError
+from mechopt.formulations.errors import InputError, NotApplicableError, TooLargeError
 from mechopt.formulations.populations.clusters import ClusterGame
 from mechopt.formulations.populations.game import EvolutionaryGame
 from mechopt.formulations.populations.groups import GroupGame
@@ -82,7 +82,7 @@ def compare(
     seed: int = 0,
     time_limit: float | None = None,
 ) -> GameComparison:
-    """Without a `time_limit`, each row but the exact one gets 10 s."""
+    """Without a `time_limit`, each row but the exact one gets 10 s. A row that fails stops the comparison."""
     asked = solvers or {}
     names, libraries = ["replicator", "agents"], ["scipy.integrate"]
     if has_potential(problem):
@@ -106,7 +106,7 @@ def compare(
         allowed = turn.limit() or _SECONDS_A_ROW
         try:
             solutions[name] = solve(problem, solver, seed=seed, time_limit=allowed)
-        except (InputError, SolverError) as error:
+        except (NotApplicableError, TooLargeError) as error:
             if name in asked:
                 raise
             notes.append(f"No row for {name}: {error}.")
