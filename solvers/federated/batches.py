@@ -11,11 +11,11 @@ from mechopt.solvers.base import Deadline
 
 
 class RoundCutError(Exception):
-    """The deadline passed while the nodes were training, so the round is dropped."""
+    """The deadline passed in the middle of a round, so the round is dropped."""
 
 
 def require_time(deadline: Deadline) -> None:
-    """Call between steps of training."""
+    """Call between steps of training, averaging or testing."""
     if deadline.passed:
         raise RoundCutError
 

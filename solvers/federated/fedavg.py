@@ -85,11 +85,11 @@ class FedAvg:
             require_count("quota", count, least=0)
 
     def run(self, problem: Federation, cutoff: Deadline | None = None) -> History:
-        """No round starts that the time limit has no room for. One still training at the `cutoff` is dropped.
+        """No round starts that the time limit has no room for. One still running at the `cutoff` is dropped.
 
         By default that is just after the time limit. The history may then have no rounds.
         """
-        from mechopt.solvers.federated.trainers import accuracy_and_loss, trainer_for
+        from mechopt.solvers.federated.trainers import average_and_test, trainer_for
 
         started, deadline, roster = perf_counter(), Deadline(self.time_limit), problem.draw(self.seed)
         cutoff = cutoff or Deadline(self.time_limit and self.time_limit + GRACE)
@@ -111,15 +111,14 @@ class FedAvg:
                 try:
                     if len(nodes):
                         losses[nodes] = _finite(trainer.train(round_batches(problem, roster, nodes, number)), number)
+                    if scorer is not None:
+                        latest = scorer.score(losses[None], (roster.sizes * hired)[None])
+                        scores.fill(done, latest)
+                        hired = latest.hired[0]
+                    weights = (roster.sizes * hired)[nodes] / max(1, roster.sizes[hired].sum())
+                    tests.append(_finite(average_and_test(trainer, weights, problem.data.test_labels), number))
                 except RoundCutError:
                     break
-                if scorer is not None:
-                    latest = scorer.score(losses[None], (roster.sizes * hired)[None])
-                    scores.fill(done, latest)
-                    hired = latest.hired[0]
-                if hired.any():
-                    trainer.average((roster.sizes * hired)[nodes] / roster.sizes[hired].sum())
-                tests.append(_finite(accuracy_and_loss(trainer, problem.data.test_labels), number))
                 hires.append(hired)
                 if deadline.left < perf_counter() - began:
                     break

@@ -30,9 +30,9 @@ class LoopedTrainer:
         self._weights = [weights for weights in self._module.parameters() if weights.requires_grad]
         if not self._weights:
             raise InputError("the model has no weights to train")
-        self.test_scores()  # It also gives lazy layers their shapes.
+        self._evaluate(self._data.test_features[:2])  # It also gives lazy layers their shapes.
         require_memory(self._state(), problem.nodes)
-        self._shared = [part.clone() for part in self._state()]
+        self.shared = [part.clone() for part in self._state()]
         self._copies: list[list[Tensor]] = []
 
     def train(self, batches: Batches) -> Floats:
@@ -50,7 +50,8 @@ class LoopedTrainer:
 
     def average(self, weights: Floats) -> None:
         hired = np.flatnonzero(weights)
-        for old, *copies in zip(self._shared, *(self._copies[node] for node in hired), strict=True):
+        for old, *copies in zip(self.shared, *(self._copies[node] for node in hired), strict=True):
+            require_time(self._bench.deadline)
             if all(copy.equal(old) for copy in copies):  # A constant must not drift by rounding.
                 continue
             mean = torch.zeros_like(old, dtype=torch.promote_types(old.dtype, torch.float32))
@@ -60,14 +61,20 @@ class LoopedTrainer:
         self._restore()
 
     def test_scores(self) -> Tensor:
-        features = self._data.test_features
-        self._module.eval()
-        with _blaming_the_model(), torch.no_grad():
-            return torch.cat([self._scores(self._inputs(features[rows])) for rows in chunks(len(features), 1, 256)])
+        scores = []
+        for rows in chunks(len(self._data.test_features), 1, 256):
+            require_time(self._bench.deadline)
+            scores.append(self._evaluate(self._data.test_features[rows]))
+        return torch.cat(scores)
 
     def model(self) -> nn.Module:
         self._restore()  # A round may have been cut in the middle of a node's steps.
         return self._module.eval()
+
+    def _evaluate(self, features: Floats) -> Tensor:
+        self._module.eval()
+        with _blaming_the_model(), torch.no_grad():
+            return self._scores(self._inputs(features))
 
     def _inputs(self, features: Floats) -> Tensor:
         return self._bench.tensor(features).to(self._weights[0].dtype)
@@ -93,7 +100,7 @@ class LoopedTrainer:
         return [part for part in self._module.state_dict().values() if isinstance(part, Tensor)]
 
     def _restore(self) -> None:
-        for part, shared in zip(self._state(), self._shared, strict=True):
+        for part, shared in zip(self._state(), self.shared, strict=True):
             part.copy_(shared)
 
 

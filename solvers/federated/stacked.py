@@ -33,6 +33,7 @@ class StackedTrainer:
     def __init__(self, problem: Federation, bench: Workbench) -> None:
         self._data, self._bench, self._layout = problem.data, bench, Layout(problem)
         self._network = build_network(problem, bench).requires_grad_(False)
+        self.shared: list[Tensor] = list(self._network.parameters())
         self._features, self._test_features = (
             self._layout(torch.as_tensor(features, device=bench.device)).contiguous()
             for features in problem.data.standardised
@@ -51,7 +52,7 @@ class StackedTrainer:
     def average(self, weights: Floats) -> None:
         hired = [group for group in self._groups if weights[group.nodes].any()]
         parts = self._map(lambda group: self._changes(group, weights), hired)
-        for parameter, *changes in zip(self._network.parameters(), *parts, strict=True):
+        for parameter, *changes in zip(self.shared, *parts, strict=True):
             parameter += torch.stack(changes).sum(0)
 
     def test_scores(self) -> Tensor:
@@ -63,6 +64,7 @@ class StackedTrainer:
         return nn.Sequential(Standardise(centre, scale, self._layout), *self._network).requires_grad_().eval()
 
     def _scores(self, signal: Tensor) -> Tensor:
+        require_time(self._bench.deadline)
         for layer in self._network:
             signal = linear(signal, layer.weight, layer.bias) if isinstance(layer, nn.Linear) else layer(signal)
         return signal
@@ -82,6 +84,7 @@ class StackedTrainer:
         return first + second
 
     def _train_group(self, nodes: slice, batches: Batches) -> _Group:
+        require_time(self._bench.deadline)
         bench, (count, steps, size) = self._bench, batches.rows.shape
         rows, labels = bench.indices(batches.rows.ravel()), bench.indices(batches.labels[..., None])
         used = (np.arange(size) < batches.counts[:, None]) / batches.counts[:, None]
@@ -102,5 +105,6 @@ class StackedTrainer:
         return _Group(nodes, (losses * shares).sum(1) / steps, layers)
 
     def _changes(self, group: _Group, weights: Floats) -> list[Tensor]:
+        require_time(self._bench.deadline)
         shares = self._bench.tensor(weights[group.nodes])
         return [change for layer in group.layers for change in layer.changes(shares)]

@@ -6,16 +6,17 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from mechopt.formulations.arrays import Ints
+from mechopt.formulations.arrays import Floats, Ints
 from mechopt.formulations.errors import SolverError
 from mechopt.formulations.federated.federation import Federation
 from mechopt.solvers.base import Deadline
+from mechopt.solvers.federated.batches import RoundCutError
 from mechopt.solvers.federated.looped import LoopedTrainer
 from mechopt.solvers.federated.stacked import StackedTrainer
 from mechopt.solvers.training import Workbench, standard_torch, to_numpy
 
-# Either holds the global model. `train` trains a copy of it for each node, and returns the nodes' mean losses over
-# their steps. `average` then replaces it by a weighted mean of those copies.
+# Either holds the global model, as `shared`. `train` trains a copy of it for each node, and returns the nodes' mean
+# losses over their steps. `average` then replaces it by a weighted mean of those copies.
 Trainer = StackedTrainer | LoopedTrainer
 
 
@@ -45,6 +46,15 @@ def _seeded(bench: Workbench) -> Iterator[None]:
         yield
 
 
-def accuracy_and_loss(trainer: Trainer, labels: Ints) -> tuple[float, float]:
-    logs = to_numpy(trainer.test_scores().float().log_softmax(1))
+def average_and_test(trainer: Trainer, weights: Floats, labels: Ints) -> tuple[float, float]:
+    """The accuracy and loss of the round's model. If time runs out, the model is again that of the round before."""
+    before = [part.clone() for part in trainer.shared]
+    try:
+        if weights.any():
+            trainer.average(weights)
+        logs = to_numpy(trainer.test_scores().float().log_softmax(1))
+    except RoundCutError:
+        for part, earlier in zip(trainer.shared, before, strict=True):
+            part.copy_(earlier)
+        raise
     return float((logs.argmax(1) == labels).mean()), float(-logs[np.arange(len(labels)), labels].mean())

@@ -12,7 +12,10 @@ from torch import nn
 
 import mechopt as mo
 from mechopt.api.federated import rules
+from mechopt.solvers.base import Deadline
 from mechopt.solvers.federated import fedavg
+from mechopt.solvers.federated.looped import LoopedTrainer
+from mechopt.solvers.federated.stacked import StackedTrainer
 from tests.support.federated import blobs, plain_loop
 
 fl = mo.federated
@@ -79,3 +82,24 @@ def test_a_first_round_that_cannot_finish_gives_no_figures(model, monkeypatch):
         assert np.isnan(answer.get("accuracy", np.nan))
         assert not answer["rounds"]
         assert "Time ran out in the first round" in repr(result)
+
+
+@pytest.mark.parametrize("model", ["mlp", lambda: nn.Linear(SMALL.data.features.shape[1], SMALL.data.classes)])
+def test_a_round_cut_while_it_is_tested_leaves_the_model_of_the_round_before(model, monkeypatch):
+    problem = replace(SMALL, model=model)
+    expected = mo.solve(replace(problem, rounds=1), "all")
+    cutoff = Deadline(None)
+    trainer = StackedTrainer if isinstance(model, str) else LoopedTrainer
+    average = trainer.average
+    averaged = []
+
+    def slow_average(self, shares):
+        average(self, shares)
+        averaged.append(shares)
+        if len(averaged) == 2:
+            vars(cutoff).update(vars(Deadline(0)))
+
+    monkeypatch.setattr(trainer, "average", slow_average)
+    history = fl.FedAvg(rule="all").run(problem, cutoff)
+    assert history.accuracy.tolist() == [expected.accuracy]
+    assert np.array_equal(weights(history.model), weights(expected.model))
