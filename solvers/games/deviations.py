@@ -10,7 +10,6 @@ from math import prod
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 from scipy.sparse.csgraph import breadth_first_order
-from scipy.sparse.linalg import splu
 
 from mechopt.formulations.arrays import Bools, Floats, Ints
 from mechopt.formulations.errors import InputError
@@ -18,6 +17,8 @@ from mechopt.formulations.games.automaton import Automaton
 from mechopt.formulations.games.numbers import ROUNDING, cancelled
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Mixed, against
+from mechopt.solvers.base import Deadline
+from mechopt.solvers.games.elimination import require_time, solve_chain
 
 
 @dataclass(frozen=True)
@@ -57,19 +58,27 @@ class DeviationCheck:
         return self.witness is None
 
 
-def check_automaton(game: RepeatedGame, automaton: Automaton, *, tolerance: float | None = None) -> DeviationCheck:
-    """Try every action of every player in every state. By default any gain beyond rounding error is a violation."""
+def check_automaton(
+    game: RepeatedGame, automaton: Automaton, *, tolerance: float | None = None, time_limit: float | None = None
+) -> DeviationCheck:
+    """Try every action of every player in every state, or raise a TimeoutError.
+
+    By default any gain beyond rounding error is a violation.
+    """
     if tolerance is not None and not 0 <= tolerance < np.inf:
         raise InputError(f"tolerance must be a number of at least 0, not {tolerance}")
-    chain = _Chain(game, automaton)
+    deadline = Deadline(time_limit)
+    chain = _Chain(game, automaton, deadline)
     states, players = chain.sums.shape
     gains, now, margins = np.zeros((3, states, players))
     actions = np.zeros((states, players), dtype=int)
     for state, player in np.ndindex(states, players):
+        require_time(deadline)
         immediate, total, noise = chain.deviations(state, player)
         total[np.abs(total) <= noise] = 0.0
         actions[state, player] = best = int(total.argmax())
         gains[state, player], now[state, player] = total[best], immediate[best]
+    require_time(deadline)
     reachable, parents = _search(chain.possible_moves(), automaton.start)
     margins[reachable] = gains[reachable] - (tolerance or 0.0)
     witness = None
@@ -89,10 +98,15 @@ def check_automaton(game: RepeatedGame, automaton: Automaton, *, tolerance: floa
 class _Chain:
     """The Markov chain of an automaton in a game, with each state's discounted sum of payoffs above `origin`."""
 
-    def __init__(self, game: RepeatedGame, automaton: Automaton) -> None:
+    def __init__(self, game: RepeatedGame, automaton: Automaton, deadline: Deadline) -> None:
         self.game, self.play, self.kernel = game, automaton.strategies(game), automaton.kernel(game)
         self.width, count = prod(game.observations), len(self.play)
-        seen = [self._observed(strategies) for strategies in self.play]
+        seen = []
+        rewards = np.empty((count, len(game.stage.shape)))
+        for state, strategies in enumerate(self.play):
+            require_time(deadline)
+            seen.append(self._observed(strategies))
+            rewards[state] = game.stage.expected(strategies)
         self.seen = csr_array(
             (
                 np.concatenate([chances for _, chances in seen]),
@@ -102,12 +116,12 @@ class _Chain:
             (count, count * self.width),
         )
         self.moves = csr_array(self.seen @ self.kernel)
-        rewards = np.array([game.stage.expected(strategies) for strategies in self.play])
         self.origin = rewards[automaton.start]
-        factors = splu((eye_array(count) - game.required_discount * self.moves).tocsc())
-        self.sums = factors.solve(rewards - self.origin)
+        system = csr_array(eye_array(count) - game.required_discount * self.moves)
         # What rounding, in the solve and in the payoffs themselves, can do to a sum.
-        self.noise = np.abs(factors.solve(1e-12 * np.abs(rewards - self.origin) + ROUNDING * np.abs(rewards)))
+        rounding = 1e-12 * np.abs(rewards - self.origin) + ROUNDING * np.abs(rewards)
+        self.sums, noise = np.hsplit(solve_chain(system, np.hstack([rewards - self.origin, rounding]), deadline), 2)
+        self.noise = np.abs(noise)
         self.next_sums, self.next_noise = self.kernel @ self.sums, self.kernel @ self.noise
 
     def deviations(self, state: int, player: int) -> tuple[Floats, Floats, Floats]:

@@ -17,17 +17,22 @@ from mechopt.formulations.games.automaton import ANY, Automaton
 from mechopt.formulations.games.numbers import excess
 from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Mixed, against
+from mechopt.solvers.base import Deadline
 from mechopt.solvers.games.extreme import extreme_equilibria
 from mechopt.solvers.games.pure import pure_equilibria, pure_maximin
+from mechopt.solvers.games.supports import mixed_equilibria, searchable
 
 # Without a time limit, a search that can only improve on an answer in hand gets this long.
 SECONDS_UNASKED = 5.0
 
-Tried = Literal["given", "all", "pure", "some"]
+Tried = Literal["given", "all", "searched", "pure", "some"]
 
 
 class OutOfTimeError(NotApplicableError):
     """The time limit passed with no punishment found, so there is no trigger strategy to return."""
+
+    def __init__(self) -> None:
+        super().__init__("time ran out before a stage equilibrium to revert to was found")
 
 
 @dataclass(frozen=True)
@@ -49,8 +54,8 @@ class Trigger:
     deviation that decides it.
     `highest_discount` is below 1 only if a player can buy a change in the risk of an alarm.
     `punishments` has the stage equilibrium that follows each player's deviation, or None where none is needed.
-    `tried` says which stage equilibria those were chosen from: the one given, all, the pure ones, or some, as time ran
-    out. In the last two cases another might need less patience.
+    `tried` says which stage equilibria those were chosen from: the one given, all, the pure ones and those that a
+    search found, the pure ones alone, or some, as time ran out.
     """
 
     critical_discount: float | None
@@ -66,11 +71,17 @@ class Trigger:
         return self.tried != "some"
 
     @property
+    def exact(self) -> bool:
+        """If not, a stage equilibrium that was not tried might need less patience."""
+        return self.tried in ("given", "all")
+
+    @property
     def threats(self) -> str:
         """`tried`, in words."""
         return {
             "given": "the given punishment",
             "all": "the most deterrent equilibrium, pure or mixed",
+            "searched": "the most deterrent equilibrium found; the search may have missed a mixed one",
             "pure": "the most deterrent pure equilibrium; the mixed ones of this game cannot be listed",
             "some": "the most deterrent equilibrium found before time ran out; raise --time-limit to try the rest",
         }[self.tried]
@@ -88,8 +99,8 @@ def reaches(discount: float, least: float) -> bool:
 def critical_discount(game: RepeatedGame, *, time_limit: float | None = None) -> Trigger:
     """The least discount at which the game's target is sustained by reverting to a stage equilibrium for ever.
 
-    That equilibrium is the game's `punishment`, or else the best for the purpose: pure or mixed for two players, and
-    pure for more. If actions are seen, each tempted player has their own. If only signals are, there is one for all,
+    That equilibrium is the game's `punishment`, or else the best for the purpose: of all for two players, and of those
+    found for more. If actions are seen, each tempted player has their own. If only signals are, there is one for all,
     set off by the game's alarms.
     """
     if game.target is None:
@@ -101,8 +112,10 @@ def critical_discount(game: RepeatedGame, *, time_limit: float | None = None) ->
         return replace(trigger, tried="all")
     if len(game.stage.shape) == 2:
         trigger = _with_mixed_threats(game, trigger, time_limit)
+    elif searchable(game.stage):
+        trigger = _with_searched_threats(game, Deadline(time_limit))
     if trigger is None:
-        raise NotApplicableError("the stage game has no pure equilibrium to revert to; give a mixed one as punishment")
+        raise NotApplicableError("no stage equilibrium to revert to was found; give a mixed one as punishment")
     return trigger
 
 
@@ -129,8 +142,20 @@ def _with_mixed_threats(game: RepeatedGame, pure: Trigger | None, time_limit: fl
     useful = listed.payoffs.argmin(axis=0) if game.signals is None and len(listed) else range(len(listed))
     trigger = _Reversion(game, [listed[index].strategies for index in useful]).best()
     if trigger is None:
-        raise OutOfTimeError("time ran out before a stage equilibrium to revert to was found")
+        raise OutOfTimeError
     return replace(trigger, tried="all" if listed.complete else "some")
+
+
+def _with_searched_threats(game: RepeatedGame, deadline: Deadline) -> Trigger | None:
+    trigger = _Reversion(game, list(mixed_equilibria(game.stage, deadline))).best()
+    if trigger is None:
+        if deadline.passed:
+            raise OutOfTimeError
+        return None
+    # Newton's method leaves a rounding error, so a punishment that costs nothing can seem to cost a trace.
+    if (trigger.critical_discount or 0) > 1 - 1e-10:
+        trigger = replace(trigger, critical_discount=None)
+    return replace(trigger, tried="some" if deadline.passed else "searched")
 
 
 class _Reversion:

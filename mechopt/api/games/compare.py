@@ -15,6 +15,7 @@ from mechopt.formulations.games.repeated import RepeatedGame
 from mechopt.formulations.games.stage import Game
 from mechopt.report.page import Page, Result, amount
 from mechopt.solvers.base import NO_TIME, Deadline
+from mechopt.solvers.games.payoff_set import has_payoff_set
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,6 +69,8 @@ def compare(
     rows, notes = [], list[str]()
     if isinstance(problem, RepeatedGame) and problem.discount is None:
         notes.append("The game has no discount, so the rows are for one play.")
+    elif isinstance(problem, RepeatedGame) and has_payoff_set(problem):
+        notes.append("Subgame-perfect payoffs are in pure actions, so a trigger with a mixed punishment may earn more.")
     late = False
     for (name, (subject, solver)), turn in deadline.shared_among(_plan(problem, game, solvers or {}).items()):
         if turn.passed:
@@ -79,14 +82,17 @@ def compare(
             limit = turn.limit()
             found = solve(subject, with_settings(solver, time_limit=limit), time_limit=limit)
             basis = "exact"
+            if getattr(found, "sustained", None) is False and found.payoff_set is None and not found.trigger.exact:
+                basis = "none found"
             if found.status == "time_limit":
+                late = True
                 basis = "found so far" if getattr(found, "payoff_set", None) is None else "ceiling"
             rows.append(_row(name, found.outcomes, basis, found.seconds))
             if name == _ENUMERATION:
                 rows.append(_row("worst Nash, by enumeration", found.outcomes, basis, 0.0, sign=-1))
     rows.append(_row("best profile", profiles, "exact", 0.0))
     rows.sort(key=lambda row: -np.inf if row["total"] is None else float(f"{row['total']:.9g}"))
-    status = "optimal" if not late and all(row["basis"] == "exact" for row in rows) else "time_limit"
+    status = "time_limit" if late else "optimal"
     notes.append("The best profile is the most that the players could share, whether or not it is an equilibrium.")
     return GameComparison(problem, status, rows, notes, perf_counter() - began)
 

@@ -45,10 +45,12 @@ def _lists(found: PayoffSet | None, payoffs: Floats) -> bool:
 
 
 def _trigger_verdict(game: RepeatedGame, trigger: Trigger) -> str:
+    if trigger.critical_discount is None and not trigger.exact:
+        return "Critical discount: none found, as no punishment that was tried deters; another mixed one may"
     if trigger.critical_discount is None:
         return "Critical discount: none, so the trigger strategy fails at every discount"
     highest = f", up to {amount(trigger.highest_discount)}" if trigger.highest_discount < 1 else ""
-    basis = "exact" if trigger.tried in ("given", "all") else "exact for this punishment"
+    basis = "exact" if trigger.exact else "a ceiling: exact for the best punishment found"
     line = f"Critical discount: {amount(trigger.critical_discount)}{highest} ({basis})"
     if game.discount is None:
         return line

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from mechopt.solvers.games.deviations import Deviation, DeviationCheck
 
 _MOST_PERIODS = 8
+_SECONDS = 55.0
+# Half a check has no answer, so it may take this many seconds beyond a time limit.
+_GRACE = 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +30,7 @@ class StrategyVerification(Result):
     check: "DeviationCheck"
     name: str
     seconds: float
+    inconclusive = False
 
     @property
     def passed(self) -> bool:
@@ -104,14 +108,46 @@ class StrategyVerification(Result):
         )
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class UnfinishedVerification(Result):
+    """The time limit passed first, so the strategy has neither passed nor failed."""
+
+    game: RepeatedGame
+    name: str
+    seconds: float
+    passed = False
+    inconclusive = True
+    witness = None
+
+    def to_dict(self) -> dict[str, Any]:
+        verdict = {"status": "inconclusive", "passed": False, "exhaustive": False, "witness": None}
+        return verdict | {"seconds": self.seconds, "states": [], "notes": self.page().notes}
+
+    def records(self) -> list[dict[str, Any]]:
+        return []
+
+    def page(self) -> Page:
+        summary = [self.game.describe(), f"Inconclusive: time ran out before the check ended, {self.seconds:.2f} s"]
+        return Page(f"{self.name} in {self.game.name}", summary, [], [], ["Raise --time-limit."])
+
+
 def verify(
-    problem: RepeatedGame, candidate: Automaton, *, name: str | None = None, tolerance: float | None = None
-) -> StrategyVerification:
+    problem: RepeatedGame,
+    candidate: Automaton,
+    *,
+    name: str | None = None,
+    tolerance: float | None = None,
+    time_limit: float | None = _SECONDS,
+) -> StrategyVerification | UnfinishedVerification:
     """`tolerance` is the largest gain to overlook, in the game's units. By default only rounding error is."""
     from mechopt.solvers.games.deviations import check_automaton
 
     if not isinstance(candidate, Automaton):
         raise InputError(f"the strategy must be a mechopt.games.Automaton, not {type(candidate).__name__}")
     began = perf_counter()
-    check = check_automaton(problem, candidate, tolerance=tolerance)
-    return StrategyVerification(problem, candidate, check, name or "The strategy", perf_counter() - began)
+    name = name or "The strategy"
+    try:
+        check = check_automaton(problem, candidate, tolerance=tolerance, time_limit=time_limit and time_limit + _GRACE)
+    except TimeoutError:
+        return UnfinishedVerification(problem, name, perf_counter() - began)
+    return StrategyVerification(problem, candidate, check, name, perf_counter() - began)

@@ -108,7 +108,7 @@ def test_a_repeated_game_with_nothing_to_find_is_refused():
 def test_the_verdict_says_which_punishments_were_tried():
     own = np.array([[10, 0, 0], [14, 9, 0], [0, 0, 9]])
     three = RepeatedGame(np.array([own, own.T, 0 * own])[..., None], discount=0.9, target=[0, 0, 0])
-    assert "most deterrent pure equilibrium" in repr(mo.solve(three))
+    assert "may have missed a mixed one" in repr(mo.solve(three))
     assert "pure or mixed" in repr(mo.solve(RepeatedGame(DILEMMA, discount=0.9, target=[0, 1])))
 
 
