@@ -170,10 +170,10 @@ class Comparison(Result):
         target = "in-sample " * self.ceiling.in_sample + ("optimum" if self.ceiling.attained else "ceiling")
         notes = [f"{self.rules.objective.capitalize()} is {basis}. The gap is to the {target}."]
         if any(row.held_out for row in self.rows):
-            unrounded = ". Only in-sample figures round a sample down to its `levels`" * self.problem.binned
+            unrounded = " Only in-sample figures round a sample down to its `levels`." * self.problem.binned
             notes.append(
-                f"Rows not marked in-sample are measured on held-out observations{unrounded}. "
-                f"The {target} does not bound them, so they have no gap and may pass it."
+                "Rows not marked in-sample are measured on held-out observations. "
+                f"The {target} does not bound them, so they have no gap and may pass it.{unrounded}"
             )
         audits = [row.audit for row in self.rows]
         if all(audit.exhaustive for audit in audits):
