@@ -61,7 +61,7 @@ def _indifferent(game: Game, support: Support) -> Mixed | None:
     position = np.concatenate([np.arange(size) for size in sizes])
     # For each action (row) and profile (column): whether it is played there, and what it then earns.
     played = np.indices(tuple(sizes)).reshape(len(sizes), -1)[owner] == position[:, None]
-    earned = played * _normalised(game.payoffs[np.ix_(players, *support)].reshape(len(sizes), -1))[owner]
+    earned = played * _normalised(game.payoffs[np.ix_(range(len(support)), *support)].reshape(len(sizes), -1))[owner]
     centring = np.eye(len(owner)) - owns[owner] / sizes[owner]
     chances = 1 / sizes[owner]
     for _ in range(_STEPS):
