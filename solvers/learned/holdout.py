@@ -24,17 +24,24 @@ def with_held_out(fit: Callable[[Auction], Design], problem: Auction, seed: int)
     """`fit` on most of each sample, with the rest as the design's `held_out`. The same seed holds out the same rows."""
     if not problem.sampled:
         return fit(problem)
+    if (shortage := sample_shortage(problem)) is not None:
+        raise NotApplicableError(shortage)
+    # A stream of its own: a sample that was simulated from the same seed would otherwise be split by its values.
+    training, held_out = split(problem, np.random.default_rng([seed, 0x5B117]))
+    return replace(fit(training), held_out=held_out)
+
+
+def sample_shortage(problem: Auction) -> str | None:
+    """Why no observations can be held out, if none can."""
     for sample, bidders in bidders_by_sample(problem).items():
         if sample.observations < (least := max(_LEAST_OBSERVATIONS, _OBSERVATIONS_PER_BIDDER * bidders)):
-            raise NotApplicableError(
+            return (
                 f"a sample of {sample.observations:,} is too small to hold any out: "
                 f"give at least {least:,} observations"
                 + f" ({_OBSERVATIONS_PER_BIDDER} for each bidder that it stands for)" * (least > _LEAST_OBSERVATIONS)
                 + ", or declare a prior in its place; where it applies, --solver exact gives the sample's own optimum"
             )
-    # A stream of its own: a sample that was simulated from the same seed would otherwise be split by its values.
-    training, held_out = split(problem, np.random.default_rng([seed, 0x5B117]))
-    return replace(fit(training), held_out=held_out)
+    return None
 
 
 def split(problem: Auction, rng: np.random.Generator) -> tuple[Auction, Auction]:

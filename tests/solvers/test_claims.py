@@ -95,3 +95,8 @@ def test_many_unlike_bidders_earn_their_second_order_statistic():
     at_most_one = below.prod(0) + sum((1 - below[i]) * np.delete(below, i, 0).prod(0) for i in range(40))
     problem = mo.Auction([mo.Bidder(stats.uniform(0, top)) for top in tops], items=1)
     assert mo.solve(problem, "second-price").revenue == pytest.approx(np.trapezoid(1 - at_most_one, grid), rel=1e-6)
+
+
+def test_a_rule_that_fits_nothing_runs_on_a_sample_too_small_to_split():
+    solution = mo.solve(alike(mo.samples([1, 2]), 2, 1), "second-price")
+    assert (solution.revenue, solution.in_sample) == (pytest.approx(1.25), True)

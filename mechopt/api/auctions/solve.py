@@ -194,7 +194,7 @@ def _notes(problem: Auction, design: Design) -> list[str]:
         if design.held_out.binned:
             notes.append("A declared prior is taken as the grid that `levels` cuts from it.")
         return notes
-    if problem.sampled:
+    if problem.sampled and design.status != "baseline":
         notes.append("These figures flatter the mechanism on fresh bids; `--solver learned` reports on held-out ones.")
     if table_in(design.mechanism) is not None:
         notes.append("The mechanism is defined on the declared types only.")

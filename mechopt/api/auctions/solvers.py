@@ -11,10 +11,10 @@ from mechopt.formulations.errors import InputError, SolverError
 from mechopt.formulations.offloading.table import table_in
 from mechopt.solvers.audit.audit import Audit
 from mechopt.solvers.base import Deadline, Design, Solver, within
-from mechopt.solvers.baselines import BASELINES
+from mechopt.solvers.baselines import BASELINES, VCG, SecondPrice
 from mechopt.solvers.exact.solver import Exact
 from mechopt.solvers.learned.fresh_bids import within_budgets
-from mechopt.solvers.learned.holdout import with_held_out
+from mechopt.solvers.learned.holdout import sample_shortage, with_held_out
 from mechopt.solvers.learned.hurried import fit_baseline
 from mechopt.solvers.learned.learners import BoostedAffine, Learned, MyersonNet, RochetNet, Tariffs
 from mechopt.solvers.learned.regretnet import RegretNet
@@ -54,6 +54,8 @@ def designed(solver: Solver, problem: Auction, seed: int, deadline: Deadline) ->
     solver = within(solver, deadline)
     if isinstance(solver, Exact | Training):
         design = solver.design(problem)
+    elif isinstance(solver, SecondPrice | VCG) and problem.sampled and sample_shortage(problem):
+        design = within_budgets(problem, fit_baseline(solver, deadline, problem))  # These fit nothing to the sample.
     elif type(solver) in _CLASSES.values():
         design = within_budgets(problem, with_held_out(partial(fit_baseline, solver, deadline), problem, seed))
     else:
