@@ -22,6 +22,7 @@ Rule = Literal["second-price", "first-price", "ascending"]
 Rivals = Literal["known", "unknown"]
 
 MIN_AUCTIONS = 30
+MAX_RISK_AVERSION = 0.95
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -39,7 +40,8 @@ class BidLog(Problem):
     awarded. `baseline` is a reserve to measure gains against, in place of the auctions as they were run. With
     appraisals these two, and a `reserves` that is one number, are multiples of the appraisal.
 
-    `rivals` says whether first-price bidders knew how many they faced; by default the bids decide.
+    `rivals` says whether first-price bidders knew how many they faced; by default the bids decide. So they do
+    for `risk_aversion`, the a in those bidders' utility x^(1 - a), if their number varies.
     `set_aside` counts the rows not used, by reason, on top of any that the caller names there.
     `column_names` says what error messages should call each argument.
     """
@@ -52,6 +54,7 @@ class BidLog(Problem):
     fallback: float
     baseline: float | None
     rivals: Rivals | None
+    risk_aversion: float | None
     appraised: bool
     priced: bool
     priced_only: bool
@@ -77,13 +80,14 @@ class BidLog(Problem):
         fallback: float | None = None,
         baseline: float | None = None,
         rivals: Rivals | None = None,
+        risk_aversion: float | None = None,
         keep_outliers: bool = False,
         per_unit: bool = False,
         set_aside: Mapping[str, int] | None = None,
         column_names: Mapping[str, str] | None = None,
         name: str = "bid log",
     ) -> None:
-        check_terms(rule, procurement, fallback, baseline, rivals)
+        check_terms(rule, procurement, fallback, baseline, rivals, risk_aversion)
         given = {"auctions": auctions, "bids": bids, "prices": prices, "appraisals": appraisals, "reserves": reserves}
         columns = Columns.checked(given | {"bidder_counts": bidder_counts, "bidders": bidders, "winners": winners})
         summarised = _check_layout(columns, rule)
@@ -112,6 +116,7 @@ class BidLog(Problem):
             fallback=float(fallback or 0),
             baseline=baseline,
             rivals=rivals,
+            risk_aversion=risk_aversion,
             appraised=appraisals is not None,
             priced=prices is not None,
             priced_only=bids is None,
@@ -153,7 +158,12 @@ class BidLog(Problem):
 
 
 def check_terms(
-    rule: str, procurement: bool, fallback: float | None, baseline: float | None, rivals: str | None
+    rule: str,
+    procurement: bool,
+    fallback: float | None,
+    baseline: float | None,
+    rivals: str | None,
+    risk_aversion: float | None,
 ) -> None:
     """Everything that can be refused before a long log is read."""
     require_choice("rule", rule, get_args(Rule))
@@ -162,13 +172,16 @@ def check_terms(
             "procurement needs a fallback: what a contract that is not awarded costs the buyer elsewhere, "
             "in money or as a multiple of the appraisal"
         )
-    for key, number in (("fallback", fallback), ("baseline", baseline)):
+    for key, number in (("fallback", fallback), ("baseline", baseline), ("risk_aversion", risk_aversion)):
         if number is not None and amounts(key, number).ndim:
             raise InputError(f"{key} must be one number")
     if rivals is not None:
         require_choice("rivals", rivals, get_args(Rivals))
-        if rule != "first-price":
-            raise InputError("rivals applies to first-price logs only")
+    for key, setting in (("rivals", rivals), ("risk_aversion", risk_aversion)):
+        if setting is not None and rule != "first-price":
+            raise InputError(f"{key} applies to first-price logs only")
+    if risk_aversion is not None and risk_aversion > MAX_RISK_AVERSION:
+        raise InputError(f"risk_aversion must be from 0 to {MAX_RISK_AVERSION}, not {risk_aversion:g}")
 
 
 def _check_layout(columns: Columns, rule: Rule) -> bool:

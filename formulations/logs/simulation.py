@@ -8,7 +8,7 @@ import numpy as np
 from mechopt.formulations.arrays import Floats, amounts
 from mechopt.formulations.errors import InputError, require_count
 from mechopt.formulations.logs.columns import MAX_ROWS
-from mechopt.formulations.logs.problem import BidLog, Rule
+from mechopt.formulations.logs.problem import MAX_RISK_AVERSION, BidLog, Rule
 from mechopt.formulations.priors.building import as_prior
 from mechopt.formulations.priors.continuous import Continuous
 
@@ -29,7 +29,7 @@ def simulate(
     """A log in which each bidder draws a value, or in procurement a cost, independently from `values`.
 
     Each auction draws its number of `bidders` from the list, and they know it. Those who cannot meet the `reserve` stay
-    out of the log. Further `terms` go to `BidLog`.
+    out of the log. Further `terms` go to `BidLog`, and bidders have the `risk_aversion` among them.
     """
     prior, counts = as_prior(values), list(bidders) if isinstance(bidders, Sequence | np.ndarray) else [bidders]
     require_count("auctions", auctions)
@@ -40,6 +40,7 @@ def simulate(
     if not isinstance(prior, Continuous) and (prior.support.ndim > 1 or rule == "first-price"):
         raise InputError("values must be a prior on one number, and a continuous one for first-price bids")
 
+    aversion = min(float(amounts("risk_aversion", terms.get("risk_aversion") or 0)), MAX_RISK_AVERSION)
     rng, sign = np.random.default_rng(seed), -1 if procurement else 1
     floor = sign * float(amounts("reserve", reserve)) if reserve else -np.inf if procurement else 0.0
     sizes = rng.choice(counts, auctions)
@@ -50,7 +51,7 @@ def simulate(
         if rule == "ascending":
             drawn[:, -1] = np.maximum(drawn[:, -2], floor)
         elif rule == "first-price" and isinstance(prior, Continuous):
-            drawn = _shaded(drawn, prior, count, floor, sign)
+            drawn = _shaded(drawn, prior, (count - 1) / (1 - aversion), floor, sign)
         bids[sizes[owner] == count] = np.where(entered, sign * drawn, np.nan).ravel()
     if not (made := ~np.isnan(bids)).any():
         raise InputError("no simulated bidder meets the reserve")
@@ -65,13 +66,16 @@ def simulate(
     )
 
 
-def _shaded(values: Floats, prior: Continuous, bidders: int, floor: float, sign: int) -> Floats:
-    """The symmetric equilibrium: bid the mean of max(reserve, best rival value), given that you win."""
+def _shaded(values: Floats, prior: Continuous, rivals: float, floor: float, sign: int) -> Floats:
+    """The symmetric equilibrium: bid the mean of max(reserve, best rival value), given that you win.
+
+    A risk-averse bidder bids as a neutral one would against more `rivals`.
+    """
     grid, tails = prior.knots()
     grid, below = (grid, 1 - tails) if sign > 0 else (-grid[::-1], tails[::-1])
     if floor > grid[0]:
         below = np.append(np.interp(floor, grid, below), below[grid > floor])
         grid = np.append(floor, grid[grid > floor])
-    winning = below ** (bidders - 1)
+    winning = below**rivals
     rent = np.append(0, np.cumsum(np.diff(grid) * (winning[1:] + winning[:-1]) / 2))
     return np.asarray(np.interp(values, grid, grid - rent / np.maximum(winning, 1e-300)))

@@ -47,17 +47,19 @@ def _ranks(amounts: Floats) -> Floats:
 
 
 def sealed_reading(log: BidLog, tally: Tally) -> tuple[Reading, Evidence]:
-    """How to unshade a first-price log.
-
-    A bidder who knows of no rival offers the reserve. So lone bids above one show that it hides the number of rivals.
-    """
+    """How to unshade a first-price log."""
     lots = tally.lots
     if not lots.complete:
         return Reading("known", True), Evidence()
     known = _vary_with_size(tally) if log.rivals is None else log.rivals == "known"
-    hidden = known and bool((lots.top > np.maximum(lots.floor, lots.bids.min()))[lots.size == 1].any())
+    hidden = known and lone_bidders_compete(lots)
     evidence = sealed_evidence(markets(tally, known), _FROM_HIDDEN_RIVALS if hidden else _NEGLIGIBLE)
     return Reading("hidden" if hidden else "known" if known else "unknown", not evidence.clustered), evidence
+
+
+def lone_bidders_compete(lots: Lots) -> bool:
+    """A bidder who knows of no rival offers the reserve. So lone bids above one show that rivals were expected."""
+    return bool((lots.top > np.maximum(lots.floor, lots.bids.min()))[lots.size == 1].any())
 
 
 def _vary_with_size(tally: Tally) -> bool:

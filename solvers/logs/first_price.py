@@ -6,7 +6,8 @@ who stays the rent (v - b) H(b) that the marginal bidder had. If an unsold lot i
 
     (v - b) P(exactly one bid is b or more) - E[highest bid - c; highest bid < b].
 
-So only the shading at the margin is estimated, and no error from the far tail enters.
+So only the shading at the margin is estimated, and no error from the far tail enters. Bidders with a relative risk
+aversion a shade only 1 - a times as much, and pass on less of the rise at the margin.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mechopt.formulations.arrays import Floats
-from mechopt.solvers.logs.shading import Unshaded, unshade, unshade_across_sizes, unshade_winners
+from mechopt.solvers.logs.shading import Unshaded, passed_on, unshade, unshade_across_sizes, unshade_winners
 from mechopt.solvers.logs.tally import Curves, Tally, levels
 
 _QUANTILES = 640
@@ -32,28 +33,39 @@ class Reading(NamedTuple):
     alike: bool
 
 
-def first_price(tally: Tally, reserves: Floats, fallback: float, reading: Reading, stretch: float = 1.0) -> Curves:
-    """The estimated shading is multiplied by `stretch`."""
+def first_price(
+    tally: Tally,
+    reserves: Floats,
+    fallback: float,
+    reading: Reading,
+    stretch: float = 1.0,
+    aversion: Floats | float = 0.0,
+) -> Curves:
+    """The estimated shading is multiplied by `stretch`. The `aversion` to risk may differ between resamples."""
+    aversion = np.reshape(aversion, (-1, 1))[: len(tally.takes)]
     gain, unsold = np.zeros((2, len(tally.takes), len(reserves)))
     for group, found in _unshaded(tally, reading):
         alone, short, lost = _margins(group, found, fallback)
+        if aversion.any():
+            alone = alone * passed_on(group, found.shares, aversion)
         # Past the highest value nothing sells.
         total, paid = group.total(), group.total(group.lots.top - fallback)
         bids = np.broadcast_to(found.bids, alone.shape)
         ends = ((bids, bids[:, -1:]), (alone, 0 * total), (short, total), (lost, paid))
-        values = bids + stretch * (found.values - bids)
+        values = bids + stretch * (1 - aversion) * (found.values - bids)
         bid, alone, short, lost = _at_values(reserves, np.sort(values), [np.hstack(pair) for pair in ends])
         gain += np.maximum(reserves - bid, 0) * alone - lost
         unsold += short
     return Curves(gain, unsold)
 
 
-def value_quantiles(tally: Tally, reading: Reading, probabilities: Floats) -> Floats:
+def value_quantiles(tally: Tally, reading: Reading, probabilities: Floats, aversion: float) -> Floats:
     """Quantiles of the values behind all the bids."""
     whole = replace(tally.whole(), weights=np.ones(len(tally.lots)))
     grid, values, masses = levels(_QUANTILES), [], []
     for group, found in _unshaded(whole, reading):
-        values.append(np.interp(grid, found.shares[0], found.values[0]))
+        behind = found.values - aversion * (found.values - found.bids)
+        values.append(np.interp(grid, found.shares[0], behind[0]))
         masses.append(np.gradient(grid) * group.lots.size.sum())
     weights = np.concatenate(masses)
     return np.asarray(np.quantile(np.concatenate(values), probabilities, weights=weights, method="inverted_cdf"))

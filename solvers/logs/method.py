@@ -13,6 +13,7 @@ from mechopt.formulations.logs.problem import BidLog
 from mechopt.solvers.logs import checks
 from mechopt.solvers.logs.first_price import Reading, first_price, value_quantiles
 from mechopt.solvers.logs.replay import ascending, at_least
+from mechopt.solvers.logs.risk import USUAL_AVERSION, Aversion, aversion_of, masking_aversion
 from mechopt.solvers.logs.tally import Curves, Tally
 
 Model = Callable[[Tally, Floats, float], Curves]
@@ -35,6 +36,7 @@ class Doubt(Enum):
     UNCOUNTED = auto()
     LONG_TAIL = auto()
     HIDDEN_RIVALS = auto()
+    RISK_AVERSION = auto()
     COMMON_RESERVE = auto()
     ANY_RESERVE = auto()
 
@@ -43,6 +45,7 @@ class Method(NamedTuple):
     """A `model` of the bids, quantiles of the values behind them, and `others` that the log cannot rule out.
 
     Intervals also span every reading moved the share `retreat` of the way to the worst case, in each resample.
+    If the log cannot show first-price bidders' `aversion` to risk, `if_averse` is the model with a usual one.
     """
 
     model: Model
@@ -52,6 +55,8 @@ class Method(NamedTuple):
     doubt: Doubt | None = None
     alike: bool | None = None
     rivals: str | None = None
+    aversion: Aversion | None = None
+    if_averse: Model | None = None
 
 
 def method_for(log: BidLog, tally: Tally, grid: Floats) -> Method:
@@ -94,15 +99,28 @@ def _with_unnamed_reserve(method: Method, tally: Tally) -> Method:
 
 def _first_price(log: BidLog, tally: Tally, grid: Floats) -> Method:
     reading, evidence = checks.sealed_reading(log, tally)
-    model = partial(first_price, reading=reading)
-    quantiles = value_quantiles(tally, reading, grid)
-    method = _backed_by(evidence, Method(model, quantiles, rivals=reading.rivals), _SEALED_RETREAT)
+    aversion = aversion_of(tally, log.risk_aversion, measurable=evidence.independent and reading.rivals == "known")
+    model = partial(first_price, reading=reading, aversion=aversion.taken)
+    quantiles = value_quantiles(tally, reading, grid, aversion.level)
+    method = _backed_by(evidence, Method(model, quantiles, rivals=reading.rivals, aversion=aversion), _SEALED_RETREAT)
+    if aversion.possible is not None:
+        method = method._replace(others=(partial(model, aversion=aversion.possible),))
+    if aversion.basis == "assumed" and evidence.independent:
+        method = method._replace(if_averse=partial(model, aversion=USUAL_AVERSION))
+        may_have_known = reading.rivals == "unknown" and log.rivals is None
+        if (
+            may_have_known
+            and not checks.lone_bidders_compete(tally.lots)
+            and (masking := masking_aversion(tally)) is not None
+        ):
+            knowing = partial(first_price, reading=Reading("known", True), aversion=masking)
+            method = method._replace(others=(knowing,), doubt=Doubt.RISK_AVERSION)
     if not reading.alike:
-        return method._replace(others=(partial(first_price, reading=reading._replace(alike=True)),))
+        return method._replace(others=(partial(model, reading=reading._replace(alike=True)),))
     if reading.rivals != "hidden":
         return method
     # Strategies that mix within one size hide some shading. Lots that differ a little leave the same marks.
-    others = (partial(model, stretch=1 + _HIDDEN_RIVALS_BIAS), partial(first_price, reading=Reading("hidden", False)))
+    others = (partial(model, stretch=1 + _HIDDEN_RIVALS_BIAS), partial(model, reading=Reading("hidden", False)))
     if evidence.independent:
         return method._replace(others=others, retreat=0.0, doubt=Doubt.HIDDEN_RIVALS)
     return method._replace(others=others)
@@ -112,6 +130,9 @@ def _hidden_winner(method: Method, tally: Tally) -> Method:
     lots = tally.lots
     thirds = lots.listed > 2
     evidence = checks.third_bid_evidence(tally) if thirds.any() else checks.count_evidence(tally)
+    if evidence.correlation is not None:
+        # These tests are so noisy that chance alone would cost most short logs their verdict.
+        evidence = evidence._replace(correlation=evidence.correlation - evidence.correlation.std())
     by_gaps = evidence.clustered and lots.complete
     method = _backed_by(evidence, method._replace(model=partial(ascending, alike=not by_gaps)), _OPEN_RETREAT)
     if evidence.independent and thirds.any() and not checks.duels_are_usual(tally):

@@ -14,6 +14,7 @@ from mechopt.solvers.base import Deadline
 from mechopt.solvers.logs.choice import choose
 from mechopt.solvers.logs.method import Doubt, Method, method_for
 from mechopt.solvers.logs.replay import at_least, bids_as_values, by_auction
+from mechopt.solvers.logs.risk import Aversion
 from mechopt.solvers.logs.scores import AS_RUN, Estimate, Policy, Scores
 from mechopt.solvers.logs.tally import Curves, OutOfTimeError, Tally, levels
 
@@ -35,6 +36,7 @@ class Finding:
     `alike` says whether the bids show values to be independent, and is None if they cannot tell or need not. In a
     first-price log, `rivals` is what bidders knew of their number. `doubt` is why the interval was widened, and
     `carried` the share of the gain that comes from a handful of lots. It rests on `auctions` and `resamples`.
+    `if_averse` is the chosen reserve under a usual `aversion` to risk, where the log cannot measure that.
     """
 
     chosen: Policy
@@ -42,6 +44,8 @@ class Finding:
     as_run: Policy
     naive: Policy | None
     cautious: Policy | None
+    if_averse: Policy | None
+    aversion: Aversion | None
     curve: Floats
     rivals: str | None
     alike: bool | None
@@ -146,6 +150,9 @@ class _Search:
         if carried == 1:  # So few lots may be so many slips.
             best = _spanning([best, best._replace(gain=Estimate(0, 0, 0), share=Estimate(0, 0, 0))])
         self._check(best, worst, chosen[0])
+        if_averse = None
+        if method.if_averse is not None and curves is not worst and best.gain.low > 0:
+            if_averse = self._scores(method.if_averse(*terms)).policy(chosen)
         shows_bids = log.rule != "second-price" and log.lots.complete and not log.priced_only
         return Finding(
             chosen=best,
@@ -153,6 +160,8 @@ class _Search:
             as_run=policy(np.full_like(chosen, AS_RUN)),
             naive=policy(self._picks(bids_as_values(*terms))) if naive and shows_bids else None,
             cautious=cautious,
+            if_averse=if_averse,
+            aversion=method.aversion,
             curve=scores[0].curve(),
             rivals=method.rivals,
             alike=method.alike,

@@ -33,7 +33,7 @@ class Unshaded(NamedTuple):
 
 def unshade(tally: Tally, alike: bool) -> Unshaded:
     """For bidders who all follow one strategy."""
-    lots, (edges, shares, counted) = tally.lots, _distribution(tally)
+    lots, (edges, shares, counted) = tally.lots, distribution(tally)
     if len(edges) < _FEWEST_EDGES or lots.size.max() == 1:  # These show no shading, and a bid is a floor on a value.
         return Unshaded(edges, shares, np.tile(edges, (len(shares), 1)))
     if alike:
@@ -67,7 +67,7 @@ def unshade_across_sizes(tally: Tally) -> Unshaded:
     grid = _grid(tally)
     wins, paid = np.zeros((2, len(tally.takes), len(grid)))
     for group in tally.by_size():
-        edges, shares, _ = _distribution(group)
+        edges, shares, _ = distribution(group)
         quantiles = np.array([np.interp(grid, row, edges) for row in shares])
         sizes, mix = _mix(group)
         won = mix @ np.maximum(grid ** (sizes[:, None] - 1), 1e-200)  # Even the lowest bids need weights.
@@ -75,6 +75,22 @@ def unshade_across_sizes(tally: Tally) -> Unshaded:
         paid += won * quantiles
     bids, shares = ratio(paid, wins), np.tile(grid, (len(wins), 1))
     return Unshaded(bids, shares, _values(bids, _shading(tally, bids, shares, grid)), wins)
+
+
+def passed_on(tally: Tally, shares: Floats, aversion: Floats) -> Floats:
+    """How much of a rise in the bid at each rank u reaches the bids above it, beside what neutral bidders pass on.
+
+    That is the mean over higher ranks t of (H(u) / H(t))^(a / (1 - a)), for a relative risk aversion a.
+    """
+    sizes, mix = _mix(tally)
+    ranks = np.pad(shares, ((0, 0), (0, 1)), constant_values=1)
+    chance = sum(weight[:, None] * ranks ** (size - 1) for size, weight in zip(sizes, mix.T, strict=True))
+    decay = np.diff(np.log(np.maximum(chance, 1e-300))) * aversion / (1 - aversion) + 1e-12
+    kept = np.exp(-decay)
+    reached = np.diff(ranks) * -np.expm1(-decay) / decay
+    for step in reversed(range(shares.shape[1] - 1)):
+        reached[:, step] += kept[:, step] * reached[:, step + 1]
+    return ratio(reached, 1 - shares)
 
 
 def _grid(tally: Tally) -> Floats:
@@ -86,7 +102,7 @@ def _width(tally: Tally) -> float:
     return float(0.7 * len(tally.lots.bids) ** -0.25)
 
 
-def _distribution(tally: Tally) -> tuple[Floats, Floats, Floats]:
+def distribution(tally: Tally) -> tuple[Floats, Floats, Floats]:
     """A grid of bids, the weighted share of bids under each in every resample, and their plain share in the log."""
     lots = tally.lots
     edges = np.unique(np.quantile(lots.bids, _grid(tally), method="nearest"))

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mechopt.api.logs.wording import assumptions, cautions, handful, level, money, percent, policy_name
+from mechopt.api.logs.wording import assumptions, cautions, handful, level, money, percent, policy_name, proviso
 from mechopt.formulations.logs.problem import BidLog
 from mechopt.report.page import Page, Result
+from mechopt.solvers.logs.risk import USUAL_AVERSION
 from mechopt.solvers.logs.scores import Estimate, Policy
 from mechopt.solvers.logs.search import Finding, ReserveSearch
 
@@ -63,6 +64,7 @@ class Decision(Result):
             ("as run", None if log.baseline is None else finding.as_run, "estimate"),
             ("best reserve", finding.chosen, "held-out estimate"),
             ("its worst case", finding.cautious, "winners at their limit"),
+            ("if risk-averse", finding.if_averse, f"a risk aversion of {USUAL_AVERSION}"),
             ("bids taken as values", finding.naive, "held-out estimate"),
         ]
         for label, other in self.others.items():
@@ -107,6 +109,8 @@ class Decision(Result):
             "doubt": self.finding.doubt and self.finding.doubt.name.lower().replace("_", "-"),
             "carried_by_five_lots": self.finding.carried,
             "rivals": self.finding.rivals,
+            "risk_aversion": self.finding.aversion and self.finding.aversion.level,
+            "risk_aversion_basis": self.finding.aversion and self.finding.aversion.basis,
             "rows": rows,
             "notes": self._notes(),
             "seconds": self.seconds + sum(other.seconds for other in self.others.values()),
@@ -151,7 +155,7 @@ class Decision(Result):
             f"({self._confidence} interval {_span(self.gain_share)})"
         )
         if self.verdict == "gain":
-            return f"Use {best}. It gains {figures}.{handful(self.finding)}"
+            return f"Use {best}. It gains {figures}.{handful(self.finding)}{proviso(self.finding)}"
         return f"No gain is shown, so keep to {baseline}. The best candidate is {best}, at {figures}."
 
     def _notes(self) -> list[str]:

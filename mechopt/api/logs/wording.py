@@ -4,6 +4,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from mechopt.formulations.logs.problem import BidLog
 from mechopt.solvers.logs.method import Doubt
+from mechopt.solvers.logs.risk import USUAL_AVERSION
 from mechopt.solvers.logs.search import HANDFUL, Finding
 
 _FEW_AUCTIONS = 200
@@ -40,6 +41,10 @@ _DOUBTS = {
     Doubt.HIDDEN_RIVALS: (
         "Bids vary with a number of rivals that a reserve hides, or else lots differ a little. The interval spans both "
         "readings, and the shading that a hidden number makes the estimate miss."
+    ),
+    Doubt.RISK_AVERSION: (
+        "Bids hardly rise with their number. Either bidders did not know it, or they are averse to risk, and the "
+        "interval spans both readings. Set `rivals` or `risk_aversion` if you know which."
     ),
     Doubt.COMMON_RESERVE: (
         f"{_UNNAMED} It is taken to be the worst bid in the log, and the interval spans other reserves that the bids "
@@ -81,8 +86,9 @@ def assumptions(log: BidLog, finding: Finding) -> str:
         reading = f"each {'bid' if log.rule == 'second-price' else 'best bid'} is its bidder's private {values[:-1]}"
     else:
         reading = f"symmetric bidders with independent private {values}"
-        if log.rule == "first-price":
-            reading += f", risk-neutral and in equilibrium, {_KNOWING[str(finding.rivals)]}"
+        if (aversion := finding.aversion) is not None:
+            attitude = f"with a risk aversion of {aversion.level:.2g}" if aversion.level else "risk-neutral"
+            reading += f", {attitude} ({aversion.basis}) and in equilibrium, {_KNOWING[str(finding.rivals)]}"
         else:
             reading += ", all counted in the log; the runner-up went to their limit"
     if not (log.has_reserves or log.priced or log.lots.unpriced.any()):
@@ -98,6 +104,16 @@ def handful(finding: Finding) -> str:
         return ""
     share = "all" if finding.carried == 1 else f"{finding.carried:.0%}"
     return f" A handful of lots carries the gain: {share} of it comes from {HANDFUL}."
+
+
+def proviso(finding: Finding) -> str:
+    """A sentence to follow another, if the gain turns on an attitude to risk that the log cannot show."""
+    if finding.if_averse is None or finding.if_averse.gain.low > 0:
+        return ""
+    return (
+        " That holds for risk-neutral bidders, and this log cannot show that they are. With `risk_aversion = "
+        f"{USUAL_AVERSION}` the same reserve gives {percent(finding.if_averse.share.value)}."
+    )
 
 
 def cautions(log: BidLog, finding: Finding) -> list[str]:

@@ -1,6 +1,7 @@
 """Bid-log files, which name a table of past bids or simulate one."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ from mechopt.formulations.words import as_choice
 if TYPE_CHECKING:
     from mechopt.files.tables import Table
 
+_MOST_NOTES = 10
+_LABELS_COMPARED = 10_000
 _UNNAMED = ("private", "anonymous", "unknown")
 _WON = ("1", "1.0", "true", "t", "yes", "y", "x", "won", "win", "winner", "awarded", "accepted", "sold")
 _LOST = ("0", "0.0", "false", "f", "no", "n", "lost", "loser", "rejected", "disqualified", "unsold")
@@ -29,6 +32,7 @@ class _Terms(ProblemSchema):
     fallback: float | None = None
     baseline: float | None = None
     rivals: str | None = None
+    risk_aversion: float | None = None
 
 
 class _LogTable(_Terms, TextSchema):
@@ -75,6 +79,7 @@ def read(document: dict[str, Any], path: Path) -> BidLog:
         "fallback": table.fallback,
         "baseline": table.baseline,
         "rivals": table.rivals and as_choice(table.rivals),
+        "risk_aversion": table.risk_aversion,
     }
     check_terms(**terms)
     terms["name"] = table.name or path.stem
@@ -124,8 +129,13 @@ def _columns(table: _LogTable, folder: Path) -> dict[str, Any]:
     bidder = table.bidder or sheet.find("bidder")
     columns: dict[str, Any] = {"reserves": table.reserve, "bidder_counts": table.bidders}
     columns |= dict(zip(names, sheet.numbers(list(names.values()), blanks=True).T, strict=True))
-    offers = columns["bids" if "bids" in columns else "prices"]
     labelled = "auction" not in optional or sheet.find("auction")
+    filtered = rows - len(sheet)
+    empty = np.logical_and.reduce([np.isnan(columns[role]) for role in names])
+    if notes := _footnotes(sheet, keys if labelled else [], empty):
+        sheet = replace(sheet, grid=sheet.grid.take(np.arange(len(sheet)) < len(sheet) - notes))
+        columns |= {role: columns[role][:-notes] for role in names}
+    offers = columns["bids" if "bids" in columns else "prices"]
     columns["auctions"] = _auctions(sheet, keys, np.isnan(offers)) if labelled else np.arange(len(sheet))
     columns["bidders"] = bidder and _codes(sheet, bidder, _UNNAMED)
     columns["winners"] = table.winner and _winners(sheet, table.winner, bidder, columns["auctions"])
@@ -138,7 +148,27 @@ def _columns(table: _LogTable, folder: Path) -> dict[str, Any]:
         columns["appraisals"] = np.where(estimates, offers, np.nan)
         columns["bids"] = np.where(estimates, np.nan, offers)
         described["appraisals"] = f"the estimates of {table.appraiser!r}"
-    return columns | {"set_aside": {"outside the filter": rows - len(sheet)}, "column_names": described}
+    set_aside = {"outside the filter": filtered, "in a note under the table": notes}
+    return columns | {"set_aside": set_aside, "column_names": described}
+
+
+def _footnotes(sheet: "Table", keys: list[str], empty: Bools) -> int:
+    """How many last rows are notes. They are `empty` of numbers, as unsold auctions may be, but unlike those above."""
+    trailing = int(empty[::-1].argmin())
+    if not trailing or not keys:
+        return 0 if trailing > _MOST_NOTES or empty.sum() > trailing else trailing
+    body = len(sheet) - trailing
+    usual = np.ones(trailing, dtype=bool)
+    for key in keys:
+        codes, labels = sheet.labels(key)
+        patterns = {_pattern(label) for label in labels[codes[: body : body // _LABELS_COMPARED + 1]]}
+        usual &= [_pattern(label) in patterns for label in labels[codes[body:]]]
+    return int(np.append(usual[::-1], True).argmax())
+
+
+def _pattern(label: str) -> str:
+    """Its spaces and punctuation, and whether it is a number."""
+    return "0" if label.isdigit() else re.sub(r"\w+", "a", label)
 
 
 def _winners(sheet: "Table", name: str, bidder: str | None, auctions: Ints) -> Bools:
