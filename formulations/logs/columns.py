@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from mechopt.formulations.arrays import Bools, Floats, Ints, amounts
 from mechopt.formulations.errors import InputError, require_count
 
-MAX_ROWS = 15_000_000
+MAX_ROWS = 10_000_000
 MAX_BIDDERS = 1_000_000
 
 

@@ -21,6 +21,7 @@ Model = Callable[[Tally, Floats, float], Curves]
 # A small Gaussian correlation moves the gain of a middling reserve 2 / pi times as far towards its worst case. In a
 # first-price log it moves only the shading at the margin, which is about a third of that way.
 _OPEN_RETREAT, _SEALED_RETREAT = 2 / np.pi, 0.3
+_WITHIN_CHANCE = 1.5  # Standard errors.
 _MOST_PASSED_OVER = 0.05
 _UNNAMED_RESERVE_RANK = 0.1
 _HIDDEN_RIVALS_BIAS = 0.2
@@ -130,9 +131,9 @@ def _hidden_winner(method: Method, tally: Tally) -> Method:
     lots = tally.lots
     thirds = lots.listed > 2
     evidence = checks.third_bid_evidence(tally) if thirds.any() else checks.count_evidence(tally)
-    if evidence.correlation is not None:
+    if (correlation := evidence.correlation) is not None and correlation[0] < _WITHIN_CHANCE * correlation.std():
         # These tests are so noisy that chance alone would cost most short logs their verdict.
-        evidence = evidence._replace(correlation=evidence.correlation - evidence.correlation.std())
+        evidence = evidence._replace(correlation=correlation - correlation.std())
     by_gaps = evidence.clustered and lots.complete
     method = _backed_by(evidence, method._replace(model=partial(ascending, alike=not by_gaps)), _OPEN_RETREAT)
     if evidence.independent and thirds.any() and not checks.duels_are_usual(tally):

@@ -87,5 +87,5 @@ def test_simulated_first_price_bids_are_the_textbook_ones():
 
 
 def test_a_huge_simulation_is_refused():
-    with pytest.raises(mo.TooLargeError, match="15,000,000"):
+    with pytest.raises(mo.TooLargeError, match="10,000,000"):
         simulate(mo.uniform(), auctions=10**9, bidders=2, rule="ascending")

@@ -132,3 +132,14 @@ def test_an_appraisal_may_be_a_quantity(load, bids):
 def test_a_misnamed_column_is_refused(load, summary, body, message):
     with pytest.raises(mo.InputError, match=message):
         load(body, summary)
+
+
+@pytest.mark.parametrize(("last", "unsold"), [(["Source: county records", "* before tax"], 0), ([600, "Draft"], 1)])
+def test_a_footnote_is_no_unsold_auction(load, bids, last, unsold):
+    log = load(SECOND, pd.concat([bids, pd.DataFrame({"auction": last})]))
+    assert (log.outcomes.unsold, log.set_aside["in a note under the table"]) == (unsold, 2 - unsold)
+
+
+def test_a_footnote_in_a_column_that_is_not_read_is_no_unsold_auction(load, summary):
+    log = load(ONE_ROW, pd.concat([summary.assign(day="Monday"), pd.DataFrame({"day": ["* before tax"]})]))
+    assert log.outcomes.unsold == summary.paid.isna().sum()

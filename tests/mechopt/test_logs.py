@@ -91,7 +91,7 @@ def test_the_command_states_the_decision_and_its_terms(tmp_path):
         assert phrase in text
     assert "gain of each reserve" in (tmp_path / "report.html").read_text()
     figures = json.loads(run("solve", "bid-log", "--json", "--out", tmp_path / "rows.csv"))
-    baseline, best = pd.read_csv(tmp_path / "rows.csv").itertuples()
+    baseline, best, *_ = pd.read_csv(tmp_path / "rows.csv").itertuples()
     assert figures["gain_low"] < figures["gain"] == pytest.approx(best.revenue - baseline.revenue)
 
 

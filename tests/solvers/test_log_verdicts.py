@@ -152,3 +152,8 @@ def test_a_time_limit_returns_what_part_of_the_log_shows(rule):
     assert answer["auctions_used"] < answer["auctions"]
     assert hurried.reserve == pytest.approx(0.5, abs=0.05)
     assert mo.solve(log, QUICK, time_limit=600).gain == mo.solve(log, QUICK).gain
+
+
+def test_short_ascending_logs_whose_third_bids_fit_keep_their_power():
+    trials = [REGULAR["a named reserve, 3", OPEN].trial(300, seed, resamples=200) for seed in range(30)]
+    assert sum(trial.verdict == "gain" for trial in trials) >= 15

@@ -208,6 +208,9 @@ _BROKEN = {
     ),
     "hidden rivals, 2 to 5": (Scenario(FIRST, bidders=(2, 3, 4, 5), reserve=0.4), FIRST),
     "hidden rivals, the best reserve": (Scenario(FIRST, bidders=(2, 8), reserve=0.5), FIRST),
+    "risk-averse, 2 to 4": (Scenario(FIRST, bidders=(2, 3, 4), risk=0.5), FIRST),
+    "risk-averse, lognormal, 2 to 5": (Scenario(FIRST, stats.lognorm(0.7), (2, 3, 4, 5), risk=0.5), FIRST),
+    "a little risk-averse, 2 to 4": (Scenario(FIRST, stats.expon(), (2, 3, 4), risk=0.75), FIRST),
     "placeholders in 2%": (replace(_TENDER, placeholders=(0.02, 7.5)), SECOND, FIRST),
     "placeholders in 60%": (replace(_TENDER, placeholders=(0.6, 1)), FIRST),
     "placeholders of a usual size": (replace(_TENDER, placeholders=(0.1, 5e4)), FIRST),
@@ -223,5 +226,5 @@ OTHER_LAYOUTS = {
     ("best bids passed over", SECOND): Scenario(SECOND, passed_over=0.3),
     ("best bids passed over", FIRST): Scenario(FIRST, passed_over=0.3),
 }
-# These bids are exactly those of risk-neutral bidders with higher values, so no reading of the log can tell.
-UNSEEN = {("risk-averse bidders, 2", FIRST): Scenario(FIRST, bidders=(2,), risk=0.5)}
+# With one number of bidders these are exactly the bids of neutral ones with higher values, so no reading can tell.
+UNSEEN = {("risk-averse, always 2", FIRST): Scenario(FIRST, bidders=(2,), risk=0.5)}

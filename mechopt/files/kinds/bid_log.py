@@ -11,7 +11,8 @@ from mechopt.files.numerals import is_blank
 from mechopt.files.priors import PriorReader
 from mechopt.files.schema import ProblemSchema, Schema, TextSchema, parsed
 from mechopt.formulations.arrays import Bools, Ints
-from mechopt.formulations.errors import InputError, located
+from mechopt.formulations.errors import InputError, located, require_count
+from mechopt.formulations.logs.columns import MAX_ROWS
 from mechopt.formulations.logs.problem import BidLog, check_terms
 from mechopt.formulations.logs.simulation import simulate
 from mechopt.formulations.words import as_choice
@@ -19,6 +20,7 @@ from mechopt.formulations.words import as_choice
 if TYPE_CHECKING:
     from mechopt.files.tables import Table
 
+_MOST_CELLS = 40_000_000  # With the limit on rows, this keeps a log within 4 GB.
 _MOST_NOTES = 10
 _LABELS_COMPARED = 10_000
 _UNNAMED = ("private", "anonymous", "unknown")
@@ -122,6 +124,8 @@ def _columns(table: _LogTable, folder: Path) -> dict[str, Any]:
         **table.table_settings,
     )
     rows = len(sheet)
+    require_count("the number of rows", rows, MAX_ROWS)
+    require_count("the number of cells in the columns used", rows * len(sheet.columns), _MOST_CELLS)
     sheet = sheet.where(table.where)
     names = {role: name for role, name in names.items() if sheet.find(name)}
     if "bid" in optional and sheet.find("bid") == sheet.find(names["prices"]):
