@@ -58,7 +58,7 @@ def masking_aversion(tally: Tally) -> Floats | None:
     measured = _measured(tally)
     if measured is None or measured[0] - 2 * measured.std() > _MOST_PLAUSIBLE:
         return None
-    return (measured - measured.std()).clip(0, _MOST_PLAUSIBLE)
+    return np.asarray(measured - measured.std()).clip(0, _MOST_PLAUSIBLE)
 
 
 def _measured(tally: Tally) -> Floats | None:
