@@ -218,11 +218,17 @@ def _auctions(sheet: "Table", keys: list[str], bidless: Bools) -> Ints:
 
 
 def _codes(sheet: "Table", name: str, unnamed: tuple[str, ...] = ()) -> Ints:
-    """A number for each label, and -1 where there is none."""
-    codes, distinct = sheet.labels(name)
-    labels = distinct.tolist()
-    if "E+" in (text := "\n".join(labels)) and (rounded := re.search(r"^\d[.,]\d+E\+\d\d$", text, re.MULTILINE)):
-        row = int(np.array([rounded[0] in label for label in labels])[codes].argmax())
-        raise sheet.error(row, name, "was rounded by a spreadsheet, which merges labels; save the column as text")
-    missing = np.array([is_blank(label) or label.lower() in unnamed for label in labels])
-    return np.where(missing[codes], -1, codes)
+    """A number for each label, and -1 where there is none. Labels are hashed in batches, as all would not fit."""
+    import pandas as pd
+
+    column = sheet.grid.columns[sheet.columns.index(sheet.find(name) or name)]
+    hashes = []
+    missing = []
+    for labels in column.batches(np.ones(len(column.written), dtype=bool)):
+        if "E+" in (text := "\n".join(labels)) and (rounded := re.search(r"^\d[.,]\d+E\+\d\d$", text, re.MULTILINE)):
+            row = next(row for row, label in enumerate(sheet.text(name)) if rounded[0] in label)
+            raise sheet.error(row, name, "was rounded by a spreadsheet, which merges labels; save the column as text")
+        hashes.append(pd.util.hash_array(np.array(labels, dtype=object), categorize=False))
+        missing.append(np.array([is_blank(label) or label.lower() in unnamed for label in labels]))
+    codes = pd.factorize(np.concatenate(hashes)[column.codes])[0]
+    return np.where(np.concatenate(missing)[column.codes], -1, codes)
