@@ -15,6 +15,7 @@ from mechopt.formulations.arrays import Bools, Floats, Ints, chunks
 from mechopt.formulations.errors import InputError, TooLargeError, require_count
 
 MAX_ROWS = 15_000_000
+MAX_CELLS = 40_000_000  # With the limit on rows, this keeps a table within 4 GB.
 MAX_COLUMNS = 20_000
 MAX_CHARACTERS = 1 << 32
 CELLS_AT_ONCE = 1 << 20
@@ -116,6 +117,7 @@ def build_grid(
         start = first_row + rows
         rows += len(batch[0].codes)
         require_few_rows(rows)
+        require_count("the number of cells in the columns used", rows * len(kept), MAX_CELLS, least=0)
         for position, piece in enumerate(batch):
             sort, column = _stored(piece, comma_separated)
             sorts[position].append(sort[column.codes])

@@ -109,7 +109,7 @@ def test_pieces_join_up(table, monkeypatch):
                 table("\n".join(["id;bid", *(f"{k};1{surplus * (k == row)}" for k in range(2, 12))]))
 
 
-@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_CHARACTERS", "MAX_COLUMNS"])
+@pytest.mark.parametrize("limit", ["MAX_ROWS", "MAX_CELLS", "MAX_CHARACTERS", "MAX_COLUMNS"])
 def test_limits_hold_inside_gzip(table, monkeypatch, limit):
     monkeypatch.setattr(grid, limit, 1)
     with pytest.raises(mo.TooLargeError):

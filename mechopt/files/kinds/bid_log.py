@@ -20,7 +20,6 @@ from mechopt.formulations.words import as_choice
 if TYPE_CHECKING:
     from mechopt.files.tables import Table
 
-_MOST_CELLS = 40_000_000  # With the limit on rows, this keeps a log within 4 GB.
 _MOST_NOTES = 10
 _LABELS_COMPARED = 10_000
 _UNNAMED = ("private", "anonymous", "unknown")
@@ -125,7 +124,6 @@ def _columns(table: _LogTable, folder: Path) -> dict[str, Any]:
     )
     rows = len(sheet)
     require_count("the number of rows", rows, MAX_ROWS)
-    require_count("the number of cells in the columns used", rows * len(sheet.columns), _MOST_CELLS)
     sheet = sheet.where(table.where)
     names = {role: name for role, name in names.items() if sheet.find(name)}
     if "bid" in optional and sheet.find("bid") == sheet.find(names["prices"]):
