@@ -14,6 +14,7 @@ from mechopt.solvers.bounds.surplus import full_surplus
 from mechopt.solvers.exact.answers import Unfinished
 from mechopt.solvers.exact.fallback import best_at_hand
 from mechopt.solvers.exact.program import plan, solve_program
+from mechopt.solvers.learned.hurried import fit_baseline
 
 _FALLBACK_SECONDS = 0.7
 
@@ -50,8 +51,9 @@ class Exact(Rules):
     def design(self, problem: Auction) -> Design:
         deadline = Deadline(self.time_limit)
         if self._is_myersons(problem):
-            design = Myerson().design(problem)
-            assert design.revenue is not None
+            design = fit_baseline(Myerson(), deadline, problem)
+            if design.revenue is None:  # There was time for coarser priors only.
+                return replace(design, status="time_limit", ceiling=_crude_ceiling(problem))
             ceiling = Ceiling(design.revenue, "Myerson's formula", attained=True)
             return replace(design, status="optimal", ceiling=ceiling)
         if self._is_vickreys(problem) and self._lp_obstacle(problem):
@@ -78,3 +80,9 @@ class Exact(Rules):
         except (NotApplicableError, TooLargeError) as error:
             return error
         return None
+
+
+def _crude_ceiling(problem: Auction) -> Ceiling:
+    """One item earns no more than the highest value, whose mean is below both of these."""
+    priors = problem.marginals(0)
+    return Ceiling(min(sum(prior.mean for prior in priors), max(prior.highest for prior in priors)), "highest value")

@@ -15,21 +15,21 @@ from mechopt.solvers.baselines import PostedPrice
 
 _STEPS_PER_SECOND = 5e7
 _GRACE_SECONDS = 0.3
-_PASSES, _FEWEST_STEPS = 10, 32
+_PASSES, _FEWEST_STEPS = 20, 32
 
 
 def fit_baseline(baseline: Solver, deadline: Deadline, problem: Auction) -> Design:
     baseline = within(baseline, deadline)
     if deadline.limit() is None or isinstance(problem, Offloading):
         return baseline.design(problem)
-    # How often each prior's table is read: for each offer, or a few times and once for each unlike rival.
+    # How often each prior's table is read: for each offer, or a few times for each lot.
     readings: Counter[Prior] = Counter()
     if isinstance(baseline, PostedPrice):
         for bidder, count in Counter(problem.bidders).items():
             readings.update({prior: count * times for prior, times in Counter(bidder.marginals).items()})
     else:
         for lot in set(zip(*(bidder.marginals for bidder in problem.distinct_bidders), strict=True)):
-            readings.update(dict.fromkeys(lot, _PASSES + len(lot)))
+            readings.update(dict.fromkeys(lot, _PASSES))
     affordable = (deadline.left + _GRACE_SECONDS) * _STEPS_PER_SECOND
     if sum(times * _step_count(prior) for prior, times in readings.items()) <= affordable:
         return baseline.design(problem)

@@ -100,3 +100,10 @@ def test_many_unlike_bidders_earn_their_second_order_statistic():
 def test_a_rule_that_fits_nothing_runs_on_a_sample_too_small_to_split():
     solution = mo.solve(alike(mo.samples([1, 2]), 2, 1), "second-price")
     assert (solution.revenue, solution.in_sample) == (pytest.approx(1.25), True)
+
+
+def test_with_no_time_for_many_unlike_priors_myerson_claims_no_optimum():
+    problem = mo.Auction([mo.Bidder(mo.uniform(0, 1 + k / 50)) for k in range(50)], items=1)
+    hurried, best = mo.solve(problem, time_limit=1e-3), mo.solve(problem)
+    assert (hurried.status, best.status) == ("time_limit", "optimal")
+    assert hurried.revenue - 6 * hurried.revenue_se < best.revenue < hurried.upper_bound

@@ -48,8 +48,8 @@ def test_learners_approach_known_optima_from_below(solver, problem, optimum, sha
     ],
 )
 def test_a_barely_trained_mechanism_is_already_truthful(solver, problem):
-    audit = Auditor(thorough=False, time_limit=4).audit(problem, solver(effort=0.03).design(problem).mechanism)
-    assert audit.passed, audit.witnesses[0].describe()
+    audit = Auditor(thorough=False, profiles=320).audit(problem, solver(effort=0.03).design(problem).mechanism)
+    assert audit.passed, audit.witnesses
     assert audit.takings.revenue > 0
 
 

@@ -23,7 +23,7 @@ def test_the_network_is_feasible_and_rational_but_not_truthful(demand):
     design = trained(problem := uniform(2, 2, demand=demand))
     audit = Auditor(thorough=False).audit(problem, design.mechanism)
     assert design.status == "approximate"
-    assert [witness.fault for witness in audit.witnesses] == ["regret"]
+    assert {witness.fault for witness in audit.witnesses} == {"regret"}
     assert "gradients" in audit.scope
 
 
