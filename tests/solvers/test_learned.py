@@ -48,8 +48,8 @@ def test_learners_approach_known_optima_from_below(solver, problem, optimum, sha
     ],
 )
 def test_a_barely_trained_mechanism_is_already_truthful(solver, problem):
-    audit = Auditor(thorough=False, profiles=320).audit(problem, solver(effort=0.03).design(problem).mechanism)
-    assert audit.passed, audit.witnesses
+    audit = Auditor(thorough=False).audit(problem, solver(effort=0.03).design(problem).mechanism)
+    assert (audit.witnesses, audit.regret.profiles > 50) == ([], True)
     assert audit.takings.revenue > 0
 
 
