@@ -132,7 +132,9 @@ def solve(problem: Auction, solver: Solver | str | None = None, **options: Unpac
 
     unused = limit and max(limit - (perf_counter() - started), _CLOSING_SHARE * limit + _CLOSING_SECONDS)
     takings, estimated = _takings(problem, design, seed, Deadline(unused))
-    if claims_truthfulness(solver, design):
+    # The exact solver has checked every misreport in its table already.
+    checked = isinstance(solver, Exact) and table_in(design.mechanism) is not None
+    if claims_truthfulness(solver, design) and not checked:
         # A check in proportion to the work done, so that what is quick stays quick.
         least = _CLOSING_SECONDS / 2 if table_in(design.mechanism) is None else _TABLE_AUDIT_SECONDS
         seconds = _CLOSING_SHARE * (perf_counter() - started) + least
