@@ -104,9 +104,11 @@ def test_nearly_all_of_a_known_regret_is_found(name):
     assert found >= 0.995 * truth
 
 
-def test_time_beside_adam(timed):
+@pytest.mark.parametrize("contestant", ["mechopt", "Adam, 10 starts of 100 steps"])
+def test_time_beside_adam(timed, contestant):
     name = "2x5 transformer"
     entry = Entry("Audit", f"{name}, {PROFILES} profiles, one thread")
-    setting(name)
-    customary = timed(entry, "Adam, 10 starts of 100 steps", lambda: by_adam(name, 10, 100, 0.1))
-    assert timed(entry, "mechopt", lambda: ours(name, 300)[0], 3) >= 0.999 * customary
+    customary = by_adam(name, 10, 100, 0.1)
+    searches = {"mechopt": lambda: ours(name, 300)[0]}
+    search = searches.get(contestant, lambda: by_adam(name, 10, 100, 0.1))
+    assert timed(entry, contestant, search, 3) >= 0.999 * customary
