@@ -122,6 +122,11 @@ class Auction(Problem):
     def private_budgets(self) -> bool:
         return any(bidder.private_budget is not None for bidder in self.distinct_bidders)
 
+    @property
+    def public_budgets(self) -> Floats:
+        """Each bidder's budget, or infinity where it has none or a private one."""
+        return np.array([b.lowest_budget if b.private_budget is None else np.inf for b in self.bidders])
+
     @cached_property
     def budgets_bind(self) -> bool:
         """Whether some bidder may value what it can win above its budget."""

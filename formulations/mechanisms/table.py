@@ -39,7 +39,7 @@ class TableMechanism(Mechanism):
             np.column_stack([b.types.values if b.private_budget is None else b.types.reports, b.types.tasks])
             for b in leaders
         )
-        budgets = np.array([b.lowest_budget if b.private_budget is None else np.inf for b in problem.bidders])
+        budgets = problem.public_budgets
         return cls(*problem.shape, index.groups, types, allocation, payments, len(leaders[0].tasks), budgets)
 
     @property

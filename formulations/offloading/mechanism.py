@@ -33,7 +33,7 @@ class OffloadingMechanism(Mechanism):
     @classmethod
     def of(cls, problem: Offloading, **fields: Any) -> Self:
         """A mechanism for the problem, given the fields that its own class adds."""
-        budgets = np.array([b.lowest_budget if b.private_budget is None else np.inf for b in problem.bidders])
+        budgets = problem.public_budgets
         executors: tuple[Any, Any, Any] = problem.capacity_ghz, problem.cost_rates, problem.ever_in_reach
         return cls(*problem.shape, *executors, budgets, problem.private_budgets, **fields)
 

@@ -13,7 +13,7 @@ def train(problem: Auction, bench: Workbench) -> LotteryMenus:
     bidders, items = problem.shape
     entries = 128 if bidders == 1 else 48 if bidders <= 8 else 16
     pool = bench.pool(problem)
-    caps = np.array([b.lowest_budget if b.private_budget is None else np.inf for b in problem.bidders])
+    caps = problem.public_budgets
     typical = np.average(pool.values, 0, pool.weights)
     spread = spreads(pool, problem.value_scale)
     # Where money is short, a bidder buys a small share, and utilities are on the scale of the budget.
